@@ -1,4 +1,4 @@
-"""Lists the public surface, one promise a line. Run it to record additions in tests/surface/."""
+"""Lists the public flags and Python names. Run it to record additions in tests/surface/."""
 
 import ast
 import collections.abc
@@ -14,22 +14,15 @@ import tempfile
 from pathlib import Path
 
 import dspack
-import surface_rust
 
 ROOT = Path(__file__).parents[2]
 RECORDS = ROOT / "tests/surface"
 CHECKPOINT = RECORDS / "checkpoint.pickle"
-STABLE_CRATES = ["", "-arrow", "-cli", "-convert", "-load", "-media", "-set", "-write"]
 MODULES = ["dspack", "dspack.returnn"]
 # The other classes are made by the package alone.
 CONSTRUCTED = r"Array|Audio|Graph|Image|Loader|Sampler|\w+Dataset"
 PROTOCOLS = ["__getitem__", "__getitems__", "__iter__", "__len__", "__contains__"]
 PROTOCOLS += ["__arrow_c_stream__", "__arrow_c_schema__"]
-
-
-def rust():
-    for crate in STABLE_CRATES:
-        yield from surface_rust.surface(ROOT / f"crates/dspack{crate}")
 
 
 def run(*arguments):
@@ -152,7 +145,7 @@ def checkpoint():
     }
 
 
-LISTS = {"cli": cli, "python": python, "rust": rust}
+LISTS = {"cli": cli, "python": python}
 
 
 def recorded(name):

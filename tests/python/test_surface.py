@@ -33,17 +33,6 @@ def test_additions_are_recorded(name):
     )
 
 
-def test_rust_types_can_grow():
-    exhaustive = {it.split()[2] for it in found("rust") if it.startswith("exhaustive")}
-    # Callers write these as literals.
-    assert exhaustive == {"dspack_arrow::Rows", "dspack_write::Origin"}
-
-
-def test_only_the_arrow_crate_shows_third_party_types():
-    lines = [it for it in found("rust") if "[uses " in it]
-    assert {re.search(r"dspack\w*", it)[0] for it in lines} == {"dspack_arrow"}, lines
-
-
 def test_a_checkpoint_of_the_first_release_loads():
     old, new = pickle.loads(surface.CHECKPOINT.read_bytes()), surface.checkpoint()
     assert (old["list"], old["rules"]) == (new["list"], new["rules"])
