@@ -18,9 +18,9 @@ use crate::{describe, memory};
 pub(crate) struct File {
     pub(crate) pack: Pack,
     prepared: Prepared,
-    /// Of a pack in memory, for handing it to another process. `pack` owns it.
+    /// Of a pack in memory, for handing it to another process. `pack` keeps it open.
     #[pyo3(get)]
-    descriptor: Option<usize>,
+    pub(crate) descriptor: Option<usize>,
 }
 
 impl File {

@@ -98,6 +98,11 @@ pub(crate) fn write(path: PathBuf, rows: &Bound<'_, PyAny>, packing: Packing<'_>
     finish(py, writer, &progress)
 }
 
+/// Its spill files are in memory too, so it needs no temporary folder.
+fn writer_in_memory(file: &std::fs::File, options: Options) -> PyResult<Writer> {
+    Writer::create_spilling_with(file.try_clone()?, memory::create, options).map_err(raise)
+}
+
 /// Writes a pack that has no name, and pickles what has no type. A row that is too deep or refers
 /// to itself is replaced by what `fallback` makes of it.
 #[pyfunction]
@@ -111,7 +116,7 @@ pub(crate) fn write_to_memory(
     // The allocator may keep what the writer has used, in the very process that wants to be small.
     (options.threads, options.memory) = (Some(1), Some(32 << 20));
     let progress = options.progress.clone();
-    let mut writer = Writer::create_in(file.try_clone()?, options).map_err(raise)?;
+    let mut writer = writer_in_memory(&file, options)?;
     for_each_row(rows, |value| {
         let mut push = |value| writer.push_with(|row| encode(row, value, Foreign::Pickle));
         let replacement;
@@ -131,7 +136,7 @@ pub(crate) fn write_to_memory(
 /// can be stored.
 pub(crate) fn owned_metadata(name: &str, value: &Bound<'_, PyAny>) -> PyResult<OwnedValue> {
     let file = memory::create()?;
-    let mut writer = Writer::create_in(file.try_clone()?, Options::default()).map_err(raise)?;
+    let mut writer = writer_in_memory(&file, Options::default())?;
     let pushed = writer.push_with(|row| encode(row, value, Foreign::Refuse));
     pushed.map_err(|failure| failure.into_error(value.py(), &metadata_place(name)))?;
     writer.finish().map_err(raise)?;

@@ -12,11 +12,16 @@ use crate::disk::DiskFile;
 use crate::durable::{keep_in_place, put_in_place};
 use crate::{Error, ErrorKind, Result};
 
+/// What messages call a pack that has no path.
+pub(crate) const UNNAMED_PACK: &str = "the unnamed pack";
+
 /// Where a writer keeps its files.
 pub(crate) enum Workspace {
     Beside(WorkFolder),
     /// The caller has the pack's file, and spill files lie in this folder without a name.
     Unnamed(PathBuf),
+    /// The caller has the pack's file, and this function makes the spill files.
+    Provided(fn() -> io::Result<fs::File>),
 }
 
 impl Workspace {
@@ -31,6 +36,11 @@ impl Workspace {
             Self::Unnamed(folder) => tempfile::tempfile_in(folder)
                 .map(|file| DiskFile::new(file, folder))
                 .map_err(|error| Error::io("write", folder, error)),
+            Self::Provided(create) => {
+                let shown = Path::new(UNNAMED_PACK);
+                let file = create().map_err(|error| Error::io("write", shown, error))?;
+                Ok(DiskFile::new(file, shown))
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! Writes one pack.
 
 use std::fs::File;
+use std::io;
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
@@ -11,7 +12,7 @@ use crate::disk::DiskFile;
 use crate::draft::{Draft, Saved, Setup};
 use crate::intake::{Mode, Target};
 use crate::metadata::encode_recipe;
-use crate::workspace::{WorkFolder, Workspace};
+use crate::workspace::{UNNAMED_PACK, WorkFolder, Workspace};
 use crate::{Intake, Options, Result};
 
 /// Takes rows through its [`Intake`], and makes a pack of them.
@@ -70,8 +71,18 @@ impl Writer {
     /// The same, with the spill files in `folder`.
     #[doc(hidden)]
     pub fn create_spilling_in(file: File, folder: &Path, options: Options) -> Result<Self> {
-        let file = DiskFile::new(file, Path::new("the unnamed pack"));
+        let file = DiskFile::new(file, Path::new(UNNAMED_PACK));
         Self::begin(Workspace::Unnamed(folder.into()), file, options)
+    }
+
+    /// As [`Writer::create_in`], with spill files that `create_spill` makes, such as memfds.
+    pub fn create_spilling_with(
+        file: File,
+        create_spill: fn() -> io::Result<File>,
+        options: Options,
+    ) -> Result<Self> {
+        let file = DiskFile::new(file, Path::new(UNNAMED_PACK));
+        Self::begin(Workspace::Provided(create_spill), file, options)
     }
 
     /// On an error `file` is dropped before `workspace`, which Windows cannot remove while it is open.
