@@ -608,13 +608,14 @@ class Pack:
         self.payloads: set[Payload] = set()
         self.features: set[str] = set()
         self.skipped = False
+        self.digest: int | None = None
         self.read_directory(Cursor(file[directory:-64]))
 
     def read_directory(self, c: Cursor) -> None:
         sections = []
         while c.more():
             (kind, flags), body = c.uints(2, 2), Cursor(c.sized(4))
-            if flags & 1 and kind not in range(1, 6):
+            if flags & 1 and kind not in range(1, 7):
                 raise Unsupported(f"unknown required section {kind}")
             sections.append((kind, body))
         for kind, body in sections:
@@ -630,6 +631,9 @@ class Pack:
                 if not values or values.width != 1 or kind in self.documents:
                     raise Damaged(f"the section of kind {kind} is malformed or repeated")
                 self.documents[kind] = values
+            elif kind == 6:
+                require(self.digest is None, "there are two digests")
+                self.digest = uint(body.take(16))
             else:
                 self.skipped = True
         require(self.columns, "the directory is empty")
@@ -686,8 +690,16 @@ class Pack:
     def recipe(self) -> Object | None:
         return self.document(4)
 
+    def verify_digest(self) -> None:
+        """Checks the one rule that takes more than the standard library: the package `xxhash`."""
+        from xxhash import xxh3_128_intdigest
+
+        blocks = (self.file[at : min(at + FILE_BLOCK, self.checksums)] for at in self.blocks)
+        total = sum(xxh3_128_intdigest(block, seed) for seed, block in enumerate(blocks))
+        require(self.digest in (None, total % 2**128), "the blocks fail the digest")
+
     def verify(self) -> None:
-        """Checks every rule that opening does not."""
+        """Checks every rule that opening does not, but for the digest."""
         file, crcs = self.file, Cursor(self.file[self.checksums : -64])
         require(hashlib.sha256(crcs.data).hexdigest()[:32] == self.content_id, "a wrong content id")
         for at in self.blocks:

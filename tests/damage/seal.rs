@@ -1,8 +1,8 @@
 //! Makes a changed pack pass its checksums, so that the change reaches the code behind them.
 
-use dspack::format::{self, Cursor, FILE_BLOCK, FOOTER_LEN, Footer, HEADER_LEN};
+use dspack::format::{self, Cursor, Digest, FILE_BLOCK, FOOTER_LEN, Footer, HEADER_LEN, section};
 
-/// Rewrites the header, the checksums and the footer. Where the offsets in the last 64 bytes fit no
+/// Rewrites the header, the checksums, the digest and the footer. Where the offsets in the last 64 bytes fit no
 /// pack, it changes nothing. The checksums of payloads stay as they are.
 pub fn reseal(bytes: &mut [u8]) {
     let length = bytes.len() as u64;
@@ -14,9 +14,14 @@ pub fn reseal(bytes: &mut [u8]) {
     }
     let (body, tail) = bytes[..footer_at as usize].split_at_mut(checksums as usize);
     let blocks = body[HEADER_LEN as usize..].chunks(FILE_BLOCK as usize);
+    let mut digest = Digest::default();
+    blocks.clone().zip(0..).for_each(|(block, number)| digest.add(Digest::of_block(number, block)));
     let crcs: Vec<u8> = blocks.flat_map(|block| crc32fast::hash(block).to_le_bytes()).collect();
     let Some((old_crcs, directory)) = tail.split_at_mut_checked(crcs.len()) else { return };
     old_crcs.copy_from_slice(&crcs);
+    if let Some(at) = digest_at(directory) {
+        directory[at..at + 16].copy_from_slice(&digest.0.to_le_bytes());
+    }
     let footer = Footer {
         heap_end,
         checksums,
@@ -27,4 +32,14 @@ pub fn reseal(bytes: &mut [u8]) {
     };
     bytes[..HEADER_LEN as usize].copy_from_slice(&format::header(length));
     bytes[footer_at as usize..].copy_from_slice(&footer.to_bytes());
+}
+
+fn digest_at(directory: &[u8]) -> Option<usize> {
+    let mut sections = Cursor(directory);
+    loop {
+        let (kind, _flags, body) = (sections.u16()?, sections.u16()?, sections.sized()?);
+        if kind == section::DIGEST && body.len() >= 16 {
+            return Some(directory.len() - sections.0.len() - body.len());
+        }
+    }
 }

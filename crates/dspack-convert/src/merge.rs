@@ -188,7 +188,7 @@ impl Member {
             ))
             .with_hint("merge when all shards are done"));
         }
-        let original = Original::new(pack, &progress.writer)?;
+        let original = Original::new(pack, 0, source, &progress.writer)?;
         if self.arrow_hints.is_some() {
             original.copy_metadata(writer, is_wanted).map_err(|error| match error.kind() {
                 WriteError::RepeatedMetadata(_) => Error::data(error)

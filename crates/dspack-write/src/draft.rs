@@ -2,8 +2,9 @@
 
 use dspack::format::HEADER_LEN;
 
+use crate::blocks::{BlockChecksums, Sums};
 use crate::disk::DiskFile;
-use crate::heap::{BlockChecksums, Heap};
+use crate::heap::Heap;
 use crate::intake::Shared;
 use crate::ledger::{Ledger, Reach};
 use crate::spill::{Chunk, Spill};
@@ -54,7 +55,7 @@ pub(crate) struct Saved {
     pub(crate) payloads: u64,
     pub(crate) ledger_len: u64,
     pub(crate) open_block: u32,
-    pub(crate) blocks: Vec<u8>,
+    pub(crate) blocks: Sums,
     pub(crate) chunks: Vec<Chunk>,
 }
 
@@ -83,7 +84,10 @@ impl Draft {
 
         let heap_end = HEADER_LEN + saved.heap_len;
         pack.cut(if saved.heap_len > 0 { heap_end } else { 0 })?;
-        let checksums = BlockChecksums::new(saved.blocks, saved.open_block, saved.heap_len);
+        let checksums = BlockChecksums::resume(pack, saved.blocks, heap_end)?;
+        if checksums.open_crc() != saved.open_block {
+            return Err(pack.changed());
+        }
         let mut heap = Heap::new(pack, checksums, saved.payloads);
         heap.writeback.is_paused = setup.has_checkpoints;
         let mut catalog = lock(&shared.catalog);

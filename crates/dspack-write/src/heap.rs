@@ -1,8 +1,9 @@
 //! Appends payloads to the output, and keeps the file's block checksums as it goes.
 
-use dspack::format::{ALIGNMENT, FILE_BLOCK, HEADER_LEN, Record};
+use dspack::format::{ALIGNMENT, Record};
 use hashbrown::HashMap;
 
+use crate::blocks::{self, BlockChecksums};
 use crate::disk::{Appender, DiskFile};
 use crate::ledger::Ledger;
 use crate::writeback::Writeback;
@@ -29,58 +30,14 @@ pub(crate) struct Heap {
 pub(crate) struct Mark {
     position: u64,
     payloads: u64,
-    blocks: usize,
-    open_block: crc32fast::Hasher,
-}
-
-#[derive(Default)]
-pub(crate) struct BlockChecksums {
-    /// Little-endian, as the file has them.
-    pub(crate) finished: Vec<u8>,
-    open_block: crc32fast::Hasher,
-    len: u64,
-}
-
-impl BlockChecksums {
-    /// Those of `len` bytes, of which the last, unfinished block has the checksum `open`.
-    pub(crate) fn new(finished: Vec<u8>, open: u32, len: u64) -> Self {
-        Self { finished, open_block: crc32fast::Hasher::new_with_initial(open), len }
-    }
-
-    pub(crate) fn open(&self) -> u32 {
-        self.open_block.clone().finalize()
-    }
-
-    pub(crate) fn update(&mut self, mut bytes: &[u8]) {
-        while !bytes.is_empty() {
-            let room = (FILE_BLOCK - self.len % FILE_BLOCK) as usize;
-            let (part, rest) = bytes.split_at(room.min(bytes.len()));
-            self.open_block.update(part);
-            self.len += part.len() as u64;
-            if part.len() == room {
-                self.close_block();
-            }
-            bytes = rest;
-        }
-    }
-
-    fn close_block(&mut self) {
-        self.finished.extend(std::mem::take(&mut self.open_block).finalize().to_le_bytes());
-    }
-
-    pub(crate) fn finish(mut self) -> Vec<u8> {
-        if !self.len.is_multiple_of(FILE_BLOCK) {
-            self.close_block();
-        }
-        self.finished
-    }
+    checksums: Box<blocks::Mark>,
 }
 
 impl Heap {
     /// Goes on after the bytes that `checksums` cover.
     pub(crate) fn new(file: &DiskFile, checksums: BlockChecksums, payloads: u64) -> Self {
         Self {
-            appender: Appender::new(file, HEADER_LEN + checksums.len, 256 << 10),
+            appender: Appender::new(file, checksums.position(), 256 << 10),
             checksums,
             writeback: Writeback::new(file),
             payloads,
@@ -125,12 +82,8 @@ impl Heap {
 
     /// Drops all from `position` on, of a heap that is finished.
     pub(crate) fn cut(&mut self, position: u64) -> Result<()> {
-        let blocks = (position - HEADER_LEN) / FILE_BLOCK;
-        let mut open_block = vec![0; ((position - HEADER_LEN) % FILE_BLOCK) as usize];
-        self.file().read_at(position - open_block.len() as u64, &mut open_block)?;
-        let open_block = crc32fast::Hasher::new_with_initial(crc32fast::hash(&open_block));
-        let (payloads, blocks) = (self.payloads, blocks as usize * 4);
-        self.rewind(Mark { position, payloads, blocks, open_block });
+        self.checksums.cut(self.appender.file(), position)?;
+        self.appender.rewind(position);
         self.ledger.as_mut().map_or(Ok(()), |ledger| ledger.cut(position))
     }
 
@@ -169,8 +122,7 @@ impl Heap {
         Mark {
             position: self.position(),
             payloads: self.payloads,
-            blocks: self.checksums.finished.len(),
-            open_block: self.checksums.open_block.clone(),
+            checksums: Box::new(self.checksums.mark()),
         }
     }
 
@@ -180,8 +132,6 @@ impl Heap {
         }
         self.appender.rewind(mark.position);
         self.payloads = mark.payloads;
-        self.checksums.finished.truncate(mark.blocks);
-        self.checksums.open_block = mark.open_block;
-        self.checksums.len = mark.position - HEADER_LEN;
+        self.checksums.rewind(*mark.checksums);
     }
 }

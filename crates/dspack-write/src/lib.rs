@@ -32,6 +32,7 @@
 //! - **Atomic.** The path holds the old file or the whole new one, also after a crash.
 
 mod assemble;
+mod blocks;
 mod catalog;
 mod claim;
 mod compare;

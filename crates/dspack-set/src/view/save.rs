@@ -41,7 +41,9 @@ impl Sources<'_> {
         }
         let original = match self.open.entry((side, part)) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Original::new(set.part(part)?, self.progress)?),
+            Entry::Vacant(new) => {
+                new.insert(Original::new(set.part(part)?, side, part, self.progress)?)
+            }
         };
         Ok((original, row))
     }

@@ -1,6 +1,6 @@
 //! Encodes the directory.
 
-use dspack::format::{NO_PARENT, section};
+use dspack::format::{Digest, NO_PARENT, section};
 
 use super::plan::{Buffer, Column, Plan};
 use crate::keys::TablePlan;
@@ -54,6 +54,10 @@ impl Directory {
             body.extend(table.name.bytes());
             table.buffers().for_each(|buffer| put_buffer(body, buffer));
         });
+    }
+
+    pub(crate) fn digest(&mut self, digest: Digest) {
+        self.section(section::DIGEST, 0, |body| body.extend(digest.0.to_le_bytes()));
     }
 
     /// A section that is one buffer.

@@ -131,7 +131,7 @@ impl<'a> Assembler<'a> {
             }
             directory.value(*kind, buffer);
         }
-        report.bytes = self.seal(end, &directory.0)?;
+        report.bytes = self.seal(end, directory)?;
         Ok(report)
     }
 
@@ -233,19 +233,20 @@ impl<'a> Assembler<'a> {
     }
 
     /// Writes what follows the buffers, which end at `end`, and the header. Gives the file's length.
-    fn seal(mut self, end: u64, directory: &[u8]) -> Result<u64> {
+    fn seal(mut self, end: u64, mut directory: Directory) -> Result<u64> {
         let heap_end = self.heap.position();
-        let mut tail =
-            checksums::complete(self.heap.checksums, self.file, heap_end..end, self.shared)?;
+        let sums = checksums::complete(self.heap.checksums, self.file, heap_end..end, self.shared)?;
+        directory.digest(sums.digest);
+        let mut tail = sums.crcs;
         let directory_at = end + tail.len() as u64;
-        tail.extend_from_slice(directory);
+        tail.extend_from_slice(&directory.0);
         let footer = Footer {
             heap_end,
             checksums: end,
             directory: directory_at,
             length: end + tail.len() as u64 + FOOTER_LEN,
             content_id: format::content_id(&tail),
-            directory_crc: crc32fast::hash(directory),
+            directory_crc: crc32fast::hash(&directory.0),
         };
         tail.extend(footer.to_bytes());
         self.file.write_at(end, &tail)?;

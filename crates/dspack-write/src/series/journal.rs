@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread::{self, JoinHandle};
 
-use dspack::format::{Cursor, HEADER_LEN};
+use dspack::format::{Cursor, Digest, HEADER_LEN};
 
 use crate::disk::DiskFile;
 use crate::draft::Saved;
@@ -51,8 +51,8 @@ impl Checkpoint {
         }
         let (earlier_rows, is_finished) = (cursor.u64()?, cursor.u64()? != 0);
         draft.open_block = cursor.u64()? as u32;
-        draft.blocks.truncate(blocks_kept as usize);
-        draft.blocks.extend(cursor.sized()?);
+        draft.blocks.crcs.truncate(blocks_kept as usize);
+        draft.blocks.crcs.extend(cursor.sized()?);
         draft.chunks.truncate(chunks_kept as usize);
         let mut chunks = Cursor(cursor.sized()?);
         while let Some(offset) = chunks.u64() {
@@ -62,6 +62,7 @@ impl Checkpoint {
         counts.pins_seen = cursor.sized()?.iter().map(|&seen| seen != 0).collect();
         (self.earlier_rows, self.is_finished) = (earlier_rows, is_finished);
         self.note = cursor.sized()?.into();
+        self.draft.blocks.digest = Digest(u128::from_le_bytes(cursor.array()?));
         Some(())
     }
 }
@@ -123,12 +124,13 @@ impl Journal {
             let (heap, chunks) = (&draft.heap, &draft.spill.chunks);
             (saved.heap_len, saved.payloads) = (heap.position() - HEADER_LEN, heap.payloads);
             saved.ledger_len = heap.ledger.as_ref().map_or(0, Ledger::len);
-            saved.open_block = heap.checksums.open();
-            saved.blocks = heap.checksums.finished[self.blocks..].into();
+            saved.open_block = heap.checksums.open_crc();
+            saved.blocks.crcs = heap.checksums.finished.crcs[self.blocks..].into();
+            saved.blocks.digest = heap.checksums.finished.digest;
             saved.chunks = chunks[self.chunks..].into();
             // The last chunk may yet grow.
             (self.blocks, self.chunks) =
-                (heap.checksums.finished.len(), chunks.len().saturating_sub(1));
+                (heap.checksums.finished.crcs.len(), chunks.len().saturating_sub(1));
             self.size = draft.size();
         }
         self.send((encode(kept, &saved, sink, note), files))
@@ -178,10 +180,11 @@ fn encode(kept: [usize; 2], saved: &Saved, sink: &Sink, note: &[u8]) -> Vec<u8> 
         saved.chunks.iter().flat_map(|it| [it.offset, it.len, it.first_row, it.crc.into()]);
     let chunks: Vec<u8> = chunks.flat_map(u64::to_le_bytes).collect();
     let pins: Vec<u8> = pins_seen.iter().map(|&seen| seen.into()).collect();
-    for bytes in [&saved.blocks, &chunks, &pins, note] {
+    for bytes in [&saved.blocks.crcs, &chunks, &pins, note] {
         body.extend((bytes.len() as u32).to_le_bytes());
         body.extend(bytes);
     }
+    body.extend(saved.blocks.digest.0.to_le_bytes());
     let head = [body.len() as u32, crc32fast::hash(&body)].map(u32::to_le_bytes);
     [head.as_flattened(), &body].concat()
 }

@@ -19,7 +19,7 @@ const LASTING_BYTES: usize = 64 << 10;
 /// A pack whose rows are to be copied.
 pub struct Original {
     pack: Pack,
-    /// Keeps the names of different conversions apart.
+    /// Keeps apart the payloads of different packs, or of different conversions for parts.
     salt: u128,
     /// Where in the file the sharing section's entries are.
     sharing: Option<Range<usize>>,
@@ -35,7 +35,9 @@ struct Column<'a> {
 
 impl Original {
     /// Checks all but the heap against the file's checksums, or else the copy would vouch for damage.
-    pub fn new(pack: Pack, progress: &Progress) -> Result<Self> {
+    ///
+    /// The pack is part `part` of the set `set`, among all that are copied into one output.
+    pub fn new(pack: Pack, set: usize, part: usize, progress: &Progress) -> Result<Self> {
         let bytes = pack.as_bytes();
         let footer = Footer::from_bytes(&bytes[bytes.len() - FOOTER_LEN as usize..]);
         let footer = footer.ok_or_else(|| Error::usage("a pack changed while it was open"))?;
@@ -52,10 +54,15 @@ impl Original {
         let directory = &bytes[footer.directory as usize..bytes.len() - FOOTER_LEN as usize];
         let [sharing, metadata] = [section::SHARING, section::METADATA]
             .map(|kind| find(directory, kind).filter(|range| bytes.get(range.clone()).is_some()));
+        // Equal ids do not prove equal bytes: the id of a pack without a digest rests on CRCs.
         let salt = match pack.part()?.filter(|_| sharing.is_some()) {
-            Some(part) => part.conversion,
-            None => u128::from_le_bytes(pack.content_id().to_bytes()),
+            Some(shard) => [set as u128, shard.conversion, 0],
+            None if body_of(directory, section::DIGEST).is_some() => {
+                [0, u128::from_le_bytes(pack.content_id().to_bytes()), 1]
+            }
+            None => [set as u128, part as u128, 2],
         };
+        let salt = xxh3_128(salt.map(u128::to_le_bytes).as_flattened());
         Ok(Self { pack, salt, sharing, metadata })
     }
 
@@ -202,15 +209,19 @@ impl Column<'_> {
     }
 }
 
-/// Where the buffer of a section is.
-fn find(directory: &[u8], wanted: u16) -> Option<Range<usize>> {
+fn body_of(directory: &[u8], wanted: u16) -> Option<Cursor<'_>> {
     let mut sections = Cursor(directory);
     loop {
-        let (kind, _flags, mut body) =
-            (sections.u16()?, sections.u16()?, Cursor(sections.sized()?));
+        let (kind, _flags, body) = (sections.u16()?, sections.u16()?, sections.sized()?);
         if kind == wanted {
-            let (_role_and_width, start, len) = (body.u16()?, body.u64()?, body.u64()?);
-            return Some(start.try_into().ok()?..start.checked_add(len)?.try_into().ok()?);
+            return Some(Cursor(body));
         }
     }
+}
+
+/// Where the buffer of a section is.
+fn find(directory: &[u8], wanted: u16) -> Option<Range<usize>> {
+    let mut body = body_of(directory, wanted)?;
+    let (_role_and_width, start, len) = (body.u16()?, body.u64()?, body.u64()?);
+    Some(start.try_into().ok()?..start.checked_add(len)?.try_into().ok()?)
 }

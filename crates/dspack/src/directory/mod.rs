@@ -10,7 +10,7 @@ pub(crate) use columns::Node;
 pub(crate) use ends::{COPIED_LEN, Ends};
 
 use crate::error::quote;
-use crate::format::{self, Cursor, Footer, Role, section, table_flag};
+use crate::format::{self, Cursor, Digest, Footer, Role, section, table_flag};
 use crate::{BufferRole, ErrorKind};
 
 type Result<T> = std::result::Result<T, ErrorKind>;
@@ -55,6 +55,7 @@ pub(crate) struct Directory {
     pub(crate) metadata: Option<Span>,
     pub(crate) recipe: Option<Span>,
     pub(crate) sharing: Option<Span>,
+    pub(crate) digest: Option<Digest>,
 }
 
 fn damaged(what: impl Into<String>) -> ErrorKind {
@@ -77,8 +78,8 @@ impl Directory {
         }
         let mut others = columns::parse(body, &mut buffers, footer.length)?;
         let root = others.remove(0);
-        let (tables, metadata, recipe, sharing) = Default::default();
-        let mut parsed = Self { footer, root, others, tables, metadata, recipe, sharing };
+        let (tables, metadata, recipe, sharing, digest) = Default::default();
+        let mut parsed = Self { footer, root, others, tables, metadata, recipe, sharing, digest };
         while !directory.0.is_empty() {
             let (kind, _, body) = take_section(&mut directory)?;
             match kind {
@@ -87,6 +88,7 @@ impl Directory {
                 section::METADATA => parse_value(body, &mut buffers, &mut parsed.metadata)?,
                 section::RECIPE => parse_value(body, &mut buffers, &mut parsed.recipe)?,
                 section::SHARING => parse_value(body, &mut buffers, &mut parsed.sharing)?,
+                section::DIGEST => parse_digest(body, &mut parsed.digest)?,
                 _ => {}
             }
         }
@@ -152,8 +154,7 @@ impl Directory {
 fn refuse_unknown_sections(mut directory: Cursor<'_>) -> Result<()> {
     while !directory.0.is_empty() {
         let (kind, flags, _) = take_section(&mut directory)?;
-        if flags & section::REQUIRED != 0 && !(section::COLUMNS..=section::SHARING).contains(&kind)
-        {
+        if flags & section::REQUIRED != 0 && !(section::COLUMNS..=section::DIGEST).contains(&kind) {
             return Err(ErrorKind::Unsupported(format!("a section of kind {kind}")));
         }
     }
@@ -172,6 +173,14 @@ fn parse_value(mut body: Cursor<'_>, area: &mut BufferArea, into: &mut Option<Sp
         false => {
             Err(damaged("its section of metadata, recipe or sharing is malformed or repeated"))
         }
+    }
+}
+
+fn parse_digest(mut body: Cursor<'_>, into: &mut Option<Digest>) -> Result<()> {
+    let digest = u128::from_le_bytes(body.array().ok_or_else(cut_short)?);
+    match into.replace(Digest(digest)) {
+        None => Ok(()),
+        Some(_) => Err(damaged("it has two digests")),
     }
 }
 

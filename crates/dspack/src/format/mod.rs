@@ -3,12 +3,14 @@
 //! Not part of the stable API.
 
 mod cursor;
+mod digest;
 mod footer;
 mod key_hash;
 mod record;
 mod token;
 
 pub use cursor::Cursor;
+pub use digest::{BlockHasher, Digest};
 pub use footer::{Footer, content_id, header};
 pub use key_hash::KeyHasher;
 pub use record::Record;
@@ -36,6 +38,7 @@ pub mod section {
     pub const METADATA: u16 = 3;
     pub const RECIPE: u16 = 4;
     pub const SHARING: u16 = 5;
+    pub const DIGEST: u16 = 6;
     pub const REQUIRED: u16 = 1;
 }
 

@@ -2,7 +2,7 @@
 
 use crate::directory::Span;
 use crate::error::quote;
-use crate::format::{FILE_BLOCK, HEADER_LEN};
+use crate::format::{Digest, FILE_BLOCK, HEADER_LEN};
 use crate::storage::Storage;
 use crate::{BufferRole, Error, Field, Result};
 
@@ -15,12 +15,21 @@ pub(super) struct Fault {
     pub(super) is_in_heap: bool,
 }
 
-pub(super) fn check(storage: &Storage, index: u64, scratch: &mut [u8]) -> Result<Option<Fault>> {
+/// Adds the block to `digest`, if the pack has one to compare that with.
+pub(super) fn check(
+    storage: &Storage,
+    index: u64,
+    scratch: &mut [u8],
+    digest: &mut Digest,
+) -> Result<Option<Fault>> {
     let footer = storage.directory.footer;
     let start = HEADER_LEN + index * FILE_BLOCK;
     let end = footer.checksums.min(start + FILE_BLOCK);
     let bytes = scratch.get_mut(..(end - start) as usize).unwrap_or_default();
     storage.copy_unmapped(start, bytes)?;
+    if storage.directory.digest.is_some() {
+        digest.add(Digest::of_block(index, bytes));
+    }
     let expected = storage.mapped(footer.checksums + index * 4, 4)?.try_into().unwrap_or_default();
     let difference = crc32fast::hash(bytes) ^ u32::from_le_bytes(expected);
     if difference == 0 {

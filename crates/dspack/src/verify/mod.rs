@@ -6,7 +6,7 @@ mod columns;
 use std::ops::ControlFlow;
 
 use crate::error::quote;
-use crate::format::{self, FILE_BLOCK, HEADER_LEN, Record};
+use crate::format::{self, Digest, FILE_BLOCK, HEADER_LEN, Record};
 use crate::storage::Storage;
 use crate::{DataType, ErrorKind, Key, KeyTable, Object, Pack, Payload, Result, Value};
 
@@ -14,7 +14,7 @@ use crate::{DataType, ErrorKind, Key, KeyTable, Object, Pack, Payload, Result, V
 const ROWS_PER_REPORT: usize = 1 << 12;
 
 impl Pack {
-    /// Checks every byte against the file's checksums, then reads every row, payload and key table.
+    /// Checks every byte against the file's checksums and digest, then reads every row, payload and key table.
     /// The error says where the damage is. Whatever the pack's size, it takes a megabyte of memory,
     /// and a list of the keys of the largest object in the metadata or in an `any` column.
     pub fn verify(&self) -> Result<()> {
@@ -37,6 +37,7 @@ impl Pack {
             progress: &mut progress,
             block: vec![0; FILE_BLOCK.min(footer.checksums) as usize],
             next_heap_block: 0,
+            digest: Digest::default(),
             done: 0,
             recent: vec![Record::default(); 1024],
             keys: Vec::new(),
@@ -58,7 +59,14 @@ impl Pack {
         if contents.as_ref().is_err_and(|it| !matches!(it.kind(), ErrorKind::Unsupported(_))) {
             return contents;
         }
-        verifier.heap_up_to(footer.heap_end).and(in_heap).and(contents)
+        verifier.heap_up_to(footer.heap_end).and(in_heap)?;
+        if storage.directory.digest.is_some_and(|digest| digest != verifier.digest) {
+            let end = footer.checksums;
+            return Err(
+                storage.damaged(format_args!("bytes 64 to {end}, taken together, fail its digest"))
+            );
+        }
+        contents
     }
 }
 
@@ -67,6 +75,8 @@ struct Verifier<'a, 'p> {
     progress: &'p mut dyn FnMut(f64) -> ControlFlow<()>,
     block: Vec<u8>,
     next_heap_block: u64,
+    /// Of the blocks that were checked.
+    digest: Digest,
     /// Counts the bytes of blocks, and the columns' bytes once more as the rows are walked.
     done: u64,
     /// Payloads that were checked, so that a recording is not read again for each of its segments.
@@ -106,7 +116,7 @@ impl<'a> Verifier<'a, '_> {
     }
 
     fn block(&mut self, index: u64) -> Result<Option<blocks::Fault>> {
-        let fault = blocks::check(self.storage, index, &mut self.block)?;
+        let fault = blocks::check(self.storage, index, &mut self.block, &mut self.digest)?;
         self.done += FILE_BLOCK.min(self.storage.directory.footer.checksums - index * FILE_BLOCK);
         self.report().map(|()| fault)
     }
