@@ -136,3 +136,67 @@ fn a_pinned_type_is_kept_and_rounding_is_reported() {
     assert_eq!(pack.field("t").unwrap().to_string(), "list<uint16>");
     assert_eq!(pack.field("/m/x").unwrap().to_string(), "float32");
 }
+
+#[test]
+fn the_placeholders_that_cat_prints_are_refused() {
+    use dspack::{DType, OwnedValue};
+    let bytes = OwnedValue::Bytes(vec![7; 65]);
+    let tensor = OwnedValue::tensor(DType::F32, vec![2, 9], vec![0; 72]);
+    let in_object =
+        |key: OwnedValue, value: &OwnedValue| OwnedValue::Object(vec![(key, value.clone())]);
+    for long in [bytes, tensor] {
+        let in_list = OwnedValue::List(vec![OwnedValue::Null, long.clone()]);
+        for value in
+            [&long, &in_list, &in_object("b".into(), &long), &in_object(OwnedValue::Int(1), &long)]
+        {
+            let scratch = Scratch::new();
+            let mut writer =
+                dspack_write::Writer::create(scratch.path("a.dspack"), Default::default()).unwrap();
+            writer.push_owned(&in_object("a".into(), &OwnedValue::Null)).unwrap();
+            writer.push_owned(&in_object("a".into(), value)).unwrap();
+            writer.finish().unwrap();
+
+            scratch.write("a.jsonl", scratch.run("cat a.dspack").ok().stdout);
+            let ran = scratch.refuse(1, "a.jsonl --on-error skip");
+            ran.says(&["line 2", "placeholder", "`dspack cat --hex`"]);
+
+            let in_full = scratch.run("cat a.dspack --hex").ok();
+            scratch.write("a.jsonl", &in_full.stdout);
+            assert_eq!(scratch.rows_of("a.jsonl"), in_full.text().lines().collect::<Vec<_>>());
+        }
+    }
+}
+
+#[test]
+fn a_placeholder_is_refused_after_other_tools_have_rewritten_it() {
+    for value in [
+        r#"{"$payload":{"channels":1,"frames":3496,"sample_rate":8000,"size":7036}}"#,
+        "{\n  \"$tensor\" : {\n    \"shape\": [\n      384\n    ],\n    \"dtype\": \"float32\"\n  }\n}",
+    ] {
+        let scratch = Scratch::with("a.json", format!(r#"[{{"a": {value}}}]"#));
+        scratch.refuse(1, "a.json").says(&["placeholder", "spell its name \"\\u0024"]);
+        scratch.write("a.json", format!(r#"[{{"a": {}}}]"#, value.replace('$', "\\u0024")));
+        scratch.convert("a.json");
+        let pack = scratch.pack();
+        let object = pack.row(0).unwrap().get("a").unwrap().unwrap();
+        assert!(
+            ["$payload", "$tensor"].into_iter().any(|name| object.get(name).unwrap().is_some())
+        );
+    }
+}
+
+#[test]
+fn data_that_only_resembles_a_placeholder_is_kept() {
+    let rows = [
+        r#"{"$payload": "text"}"#,
+        r#"{"$payload": {"size": 64}}"#,
+        r#"{"$payload": {"size": 100, "type": "png"}}"#,
+        r#"{"$payload": {"size": 100}, "id": 1}"#,
+        r#"{"$tensor": {"dtype": "float32", "shape": [16]}}"#,
+        r#"{"$tensor": {"dtype": "torch.float", "shape": [384]}}"#,
+        r#"{"$tensor": {"dtype": "float32", "shape": [384], "file": "a.npy"}}"#,
+        r#"{"text": "{\"$payload\": {\"size\": 100}}"}"#,
+    ];
+    let scratch = Scratch::with("a.jsonl", rows.join("\n"));
+    assert_eq!(scratch.rows_of("a.jsonl --from jsonl"), rows);
+}

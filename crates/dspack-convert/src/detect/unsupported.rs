@@ -28,7 +28,12 @@ const UNSUPPORTED: &[Unsupported] = &[
     format("a RAR archive", &[(0, b"Rar!\x1a\x07")], &[], EXTRACT),
     format("a pickle", &[], &[".pkl", ".pickle", ".pt", ".pth"], EXPORT),
     format("a spreadsheet", &[], &[".xlsx", ".xls", ".ods"], "save it as CSV and convert that"),
-    format("a pack already", &[(0, b"\x89DSPACK\n")], &[], "print its rows with `dspack cat`"),
+    format(
+        "a pack already",
+        &[(0, b"\x89DSPACK\n")],
+        &[],
+        "copy it with `dspack merge`, or write its rows in another format with `dspack export`",
+    ),
 ];
 
 /// A name alone does not count against JSON or media, whose content speaks for itself.

@@ -3,6 +3,7 @@
 mod fields;
 mod json;
 mod ordinary_json;
+mod placeholder;
 mod python;
 mod python_string;
 mod scan;

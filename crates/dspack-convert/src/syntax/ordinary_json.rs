@@ -2,8 +2,8 @@
 //! short numbers. That takes less than half of jiter's time. Every other value is left to jiter, and
 //! so is every error.
 
-use super::JsonParser;
 use super::sink::{Nest, Sink};
+use super::{JsonParser, placeholder};
 use crate::Error;
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
@@ -110,11 +110,22 @@ impl<S: Sink> Scanner<'_, S> {
         }
     }
 
-    fn object(&mut self, mut at: usize) -> Result<usize, Stop> {
+    fn object(&mut self, start: usize) -> Result<usize, Stop> {
         self.sink.begin(Nest::Object)?;
-        if let (b'}', end) = self.token(at + 1) {
-            return self.end(end);
+        let (first_byte, first_name) = self.token(start + 1);
+        if first_byte == b'}' {
+            return self.end(first_name);
         }
+        let end = self.entries(start)?;
+        if self.byte(first_name + 1) == b'$' {
+            let bytes = self.text.as_bytes();
+            placeholder::refuse(&bytes[start..end], &bytes[first_name..])?;
+        }
+        Ok(end)
+    }
+
+    #[inline(always)]
+    fn entries(&mut self, mut at: usize) -> Result<usize, Stop> {
         loop {
             let (b'"', name) = self.token(at + 1) else { return Err(Stop::NotJson) };
             at = self.string(name).map_or_else(|| self.other(name), Ok)?;

@@ -26,8 +26,7 @@ fn assert_tells_the_truth(case: &Case, run: &Run) {
     let (tree, context, stderr) = (case.tree(), run.describe(), &run.ran.stderr);
     case.assert_old_or_new(&tree, &context);
     if run.ran.status == Some(0) {
-        let is_spared = |change: &Change| is_unsynced(case, change);
-        let safe = History::new(&case.before, &run.calls).cut(usize::MAX, is_spared).tree();
+        let safe = History::new(&case.before, &run.calls).cut(usize::MAX, |_| false).tree();
         assert!(outputs(&tree) == case.new && outputs(&safe) == case.new, "{context}");
     } else {
         let is_untouched = outputs(&tree) == case.old;
@@ -41,11 +40,6 @@ fn assert_tells_the_truth(case: &Case, run: &Run) {
         assert!(may_leave_work, "{:?} is left {context}", tree.keys());
         case.assert_recovers(&context);
     }
-}
-
-/// An export to a folder makes no promise for the files in it.
-fn is_unsynced(case: &Case, change: &Change) -> bool {
-    case.command.ends_with("--to dir") && !matches!(change, Change::Name { to: Some((0, _)), .. })
 }
 
 fn with_a_failed_call(case: &Case) {
@@ -100,7 +94,7 @@ fn with_a_power_cut(case: &Case, run: &Run, random: &mut Rng) {
     let laid_out = sample(calls + 1, 6, random);
     for at in 0..=calls {
         let mut cut = |kept: &str, keeps: &dyn Fn(&Change, &mut Rng) -> bool| {
-            let disk = history.cut(at, |change| is_unsynced(case, change) || keeps(change, random));
+            let disk = history.cut(at, |change| keeps(change, random));
             let context = format!("after a power cut at call {at} that kept {kept}");
             case.assert_old_or_new(&disk.tree(), &context);
             if laid_out.contains(&at) {

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{DataType, FieldRef, SchemaRef};
+use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
 use dspack::quote;
 use dspack_arrow::types::leaves;
 use parquet::arrow::ArrowWriter;
@@ -15,7 +15,7 @@ use parquet::arrow::arrow_writer::{ArrowColumnWriter, compute_leaves};
 use parquet::basic::Compression;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::categories::Categories;
 use super::{Table, failed};
@@ -25,6 +25,9 @@ use crate::context::lock;
 const GROUP_BYTES: usize = 48 << 20;
 const GROUP_ROWS: usize = 1 << 20;
 const MOST_THREADS: usize = 8;
+/// The library takes 72 KiB for each column's dictionary, however few its values, and keeps each
+/// column's page index until the file ends. A table with more leaf columns gets neither.
+const WIDE_TABLE: usize = 1024;
 
 /// One of the table's columns, in the row group that is being made.
 enum Column {
@@ -35,8 +38,9 @@ enum Column {
 /// The next batch is built while the last is encoded.
 pub(super) fn write(mut table: Table, file: &mut (dyn Write + Send)) -> crate::Result<()> {
     for (path, field) in leaves(table.schema.fields()) {
-        let is_nested = table.schema.fields().iter().all(|column| *column != field);
-        if is_nested && field.dict_is_ordered() == Some(true) {
+        if field.dict_is_ordered() == Some(true)
+            && !table.schema.fields().iter().any(|column| *column == field)
+        {
             let path = quote(path);
             table.task.warn(format!("the categories of {path} are ordered by their first use"));
         }
@@ -72,16 +76,9 @@ fn encode(
     batches: Receiver<Option<RecordBatch>>,
     file: &mut (dyn Write + Send),
 ) -> Result<()> {
-    // Coercing gives the parts of lists and maps the names that Parquet's specification has.
-    let properties =
-        WriterProperties::builder().set_compression(Compression::SNAPPY).set_coerce_types(true);
-    let mut pairs = Vec::new();
-    pairs.extend(
-        schema.metadata().iter().map(|(name, text)| KeyValue::new(name.clone(), text.clone())),
-    );
-    let properties = properties.set_key_value_metadata(Some(pairs)).build();
     let (mut writer, factory) =
-        ArrowWriter::try_new(file, schema.clone(), Some(properties))?.into_serialized_writer()?;
+        ArrowWriter::try_new(file, schema.clone(), Some(properties(&schema)))?
+            .into_serialized_writer()?;
     let (mut columns, mut rows) = (Vec::new(), 0);
     for batch in batches {
         if let Some(batch) = &batch {
@@ -125,6 +122,23 @@ fn encode(
         }
     }
     Ok(())
+}
+
+fn properties(schema: &Schema) -> WriterProperties {
+    let metadata = schema.metadata().iter();
+    let metadata = metadata.map(|(name, text)| KeyValue::new(name.clone(), text.clone()));
+    let mut builder = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        // Gives the parts of lists and maps the names that Parquet's specification has.
+        .set_coerce_types(true)
+        .set_key_value_metadata(Some(metadata.collect()));
+    if leaves(schema.fields()).len() > WIDE_TABLE {
+        builder = builder
+            .set_dictionary_enabled(false)
+            .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true);
+    }
+    builder.build()
 }
 
 fn add_in_parallel(columns: &mut [Column], batch: &RecordBatch) -> Result<()> {

@@ -25,7 +25,7 @@ pub(super) fn tar(task: &Task, out: &mut Out) -> Result<()> {
 }
 
 pub(super) fn dir(task: &Task, folder: &Path) -> Result<()> {
-    as_it_came(task, &mut Folder::new(folder, &task.options.progress))
+    as_it_came(task, &mut Folder::new(folder, &task.options.progress)?)
 }
 
 pub(super) fn webdataset(task: &Task, out: &mut Out) -> Result<()> {

@@ -5,6 +5,7 @@ use std::io::ErrorKind::{AlreadyExists, InvalidFilename, InvalidInput};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use super::sync::TreeSync;
 use super::{Content, Kind, Sink};
 use crate::export::stream::Metered;
 use crate::input::{folder_of, quoted};
@@ -16,11 +17,13 @@ pub(in crate::export) struct Folder<'a> {
     progress: &'a Progress,
     /// Of the latest file.
     parent: PathBuf,
+    files: u64,
+    tree: TreeSync<'a>,
 }
 
 impl<'a> Folder<'a> {
-    pub fn new(root: &'a Path, progress: &'a Progress) -> Self {
-        Self { root, progress, parent: root.into() }
+    pub fn new(root: &'a Path, progress: &'a Progress) -> Result<Self> {
+        Ok(Self { root, progress, parent: root.into(), files: 0, tree: TreeSync::new(root)? })
     }
 
     fn write(&mut self, name: &Path, content: Content) -> Result<()> {
@@ -29,6 +32,7 @@ impl<'a> Folder<'a> {
             self.parent = folder_of(&path).components().collect();
             fs::create_dir_all(&self.parent)?;
         }
+        self.files += 1;
         // This fails where the filesystem takes two names for one, as when it ignores case.
         let mut file = Metered { file: File::create_new(path)?, progress: self.progress };
         content.each_piece(|piece| Ok(file.write_all(piece)?))
@@ -54,6 +58,6 @@ impl Sink for Folder<'_> {
     }
 
     fn finish(&mut self) -> Result<()> {
-        Ok(())
+        self.tree.sync(self.files, self.progress)
     }
 }

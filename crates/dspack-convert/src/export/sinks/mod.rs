@@ -1,6 +1,7 @@
 //! What an export's files go into: a ZIP, a tar or a folder. Nothing in them depends on the clock.
 
 mod folder;
+mod sync;
 mod tar;
 mod zip;
 
