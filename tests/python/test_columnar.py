@@ -130,7 +130,7 @@ def test_the_pack_does_not_depend_on_threads_or_memory():
         ("none", "2.0", False),
     ],
 )
-def test_large_pages_are_cut(compression, version, dictionary):
+def test_large_pages(compression, version, dictionary):
     rng = random.Random(1)
     words = [rng.randbytes(rng.choice([3, 40, 300])) for _ in range(100)]
     texts = [b"".join(rng.choices(words, k=100)) + bytes(90_000) for _ in range(120)]
@@ -147,7 +147,7 @@ def test_large_pages_are_cut(compression, version, dictionary):
     assert list(convert(path)) == rows
 
 
-def test_a_large_page_of_numbers_is_cut():
+def test_a_large_page_of_numbers():
     values = np.arange(1_100_000)
     tokens = pa.ListArray.from_arrays(values[::1000], pa.array(values, mask=values % 999 == 0))
     table = pa.table({"tokens": tokens})

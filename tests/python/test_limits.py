@@ -112,6 +112,40 @@ def test_a_parquet_row_of_countless_nulls(tmp_path):
     assert "the average row is longer than 4 MiB" in refusal(source, "--max-row-size", "4M")
 
 
+def parquet_that_claims(codec, page_size, column_size):
+    """One `int32` in a page of four stored bytes, in Thrift's compact protocol."""
+
+    def number(value):
+        groups = [2 * value >> shift & 0x7F for shift in range(0, 35, 7)]
+        return bytes([*(group | 0x80 for group in groups[:-1]), groups[-1]]).hex()
+
+    page = bytes.fromhex(f"1500 15{number(page_size)} 1508 2c 1502 1500 1506 1506 00 00 07000000")
+    sizes = f"16{number(column_size)} 16{number(len(page))}"
+    column = f"1502 191500 25{number(codec)} 1602 {sizes} 2608 00"
+    schema = "192c 4800 1502 00 1502 2500 18016e 00"
+    footer = bytes.fromhex(f"1502 {schema} 1602 191c 191c 2608 1c {column} 00 162a 1602 00 00")
+    return b"PAR1" + page + footer + struct.pack("<I", len(footer)) + b"PAR1"
+
+
+SNAPPY, ZSTD, LZ4_RAW = 1, 6, 7
+
+
+@pytest.mark.parametrize(
+    ("codec", "column_size", "cause"),
+    [
+        (ZSTD, 100, "larger than its column"),
+        (SNAPPY, 2**31, "larger than its compressed bytes can hold"),
+        (LZ4_RAW, 2**31, "larger than its compressed bytes can hold"),
+        (ZSTD, 2**31, "out of memory" if sys.platform == "linux" else "damaged"),
+    ],
+)
+def test_a_parquet_page_that_claims_gigabytes(tmp_path, codec, column_size, cause):
+    (source := tmp_path / "a.parquet").write_bytes(
+        parquet_that_claims(codec, 2**31 - 1, column_size)
+    )
+    assert cause in refusal(source, "--max-expansion", "1000000000")
+
+
 def test_hdf5_references_that_lead_to_one_string(tmp_path):
     with h5py.File(source := tmp_path / "a.h5", "w") as file:
         array = file.create_dataset("x", (1, 20_000), h5py.string_dtype())

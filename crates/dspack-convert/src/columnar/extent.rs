@@ -58,16 +58,12 @@ impl Extent {
     }
 
     pub fn to_vec(&self) -> Result<Vec<u8>> {
+        let len = self.len() as usize;
         let mut bytes = Vec::new();
-        self.append_to(&mut bytes)?;
+        bytes.try_reserve_exact(len).map_err(io::Error::from)?;
+        bytes.resize(len, 0);
+        self.read_into(&mut bytes)?;
         Ok(bytes)
-    }
-
-    pub fn append_to(&self, bytes: &mut Vec<u8>) -> Result<()> {
-        let (start, len) = (bytes.len(), self.len() as usize);
-        bytes.try_reserve(len).map_err(|_| io::Error::from(io::ErrorKind::OutOfMemory))?;
-        bytes.resize(start + len, 0);
-        self.read_into(&mut bytes[start..])
     }
 
     fn read_into(&self, bytes: &mut [u8]) -> Result<()> {

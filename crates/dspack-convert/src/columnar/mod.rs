@@ -1,7 +1,6 @@
 //! What the sources that read Parquet and Arrow have in common.
 
 mod extent;
-pub(crate) mod hybrid;
 pub(crate) mod kept;
 mod parts;
 

@@ -15,7 +15,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::writer::{SerializedPageWriter, SerializedRowGroupWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::columnar::hybrid::{encode, encode_levels, width_for};
+use super::bit_packing::{encode, encode_levels, width_for};
 
 /// The pages of one row group.
 pub(super) struct Categories {

@@ -1,5 +1,6 @@
 //! Parquet and Arrow files.
 
+mod bit_packing;
 mod categories;
 mod parquet_file;
 

@@ -18,14 +18,14 @@ use crate::{Error, Result};
 pub(super) struct Chunks {
     pub file: Arc<File>,
     pub group: usize,
-    served: Arc<Mutex<Served>>,
+    state: Arc<Mutex<ReadState>>,
 }
 
-/// What the library's interface has no place for.
+/// Passed around the library, whose `PageReader` can return neither.
 #[derive(Default)]
-struct Served {
+struct ReadState {
     bytes: usize,
-    /// The library would turn it into text.
+    /// The first error, with its kind and hint.
     error: Option<Error>,
 }
 
@@ -35,39 +35,39 @@ pub(super) fn in_column(error: Error, column: &ColumnChunkMetaData) -> Error {
 
 impl Chunks {
     pub fn new(file: Arc<File>, group: usize) -> Self {
-        Self { file, group, served: Arc::default() }
+        Self { file, group, state: Arc::default() }
     }
 
     /// The size of the pages that were read since the last call.
-    pub fn bytes_served(&self) -> usize {
-        std::mem::take(&mut lock(&self.served).bytes)
+    pub fn take_bytes_read(&self) -> usize {
+        std::mem::take(&mut lock(&self.state).bytes)
     }
 
-    pub fn described(&self) -> &RowGroupMetaData {
+    pub fn row_group(&self) -> &RowGroupMetaData {
         self.file.metadata.row_group(self.group)
     }
 
     /// Calls a part of the library that reads these chunks' pages.
     pub fn decoding<T, E: ToString>(&self, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
-        decoding(decode).map_err(|error| lock(&self.served).error.take().unwrap_or(error))
+        decoding(decode).map_err(|error| lock(&self.state).error.take().unwrap_or(error))
     }
 
     pub fn pages(&self, column: usize) -> Result<Box<dyn PageReader>, ParquetError> {
         let pages =
-            Pages::new(&self.file, self.group, column).map_err(|it| set_aside(&self.served, it))?;
-        Ok(Box::new(Server { pages, served: self.served.clone() }))
+            Pages::new(&self.file, self.group, column).map_err(|it| keep_error(&self.state, it))?;
+        Ok(Box::new(CheckedPageReader { pages, state: self.state.clone() }))
     }
 }
 
-fn set_aside(served: &Mutex<Served>, error: Error) -> ParquetError {
+fn keep_error(state: &Mutex<ReadState>, error: Error) -> ParquetError {
     let text = error.to_string();
-    lock(served).error.get_or_insert(error);
+    lock(state).error.get_or_insert(error);
     ParquetError::General(text)
 }
 
 impl RowGroups for Chunks {
     fn num_rows(&self) -> usize {
-        self.described().num_rows() as usize
+        self.row_group().num_rows() as usize
     }
 
     fn column_chunks(&self, column: usize) -> Result<Box<dyn PageIterator>, ParquetError> {
@@ -75,7 +75,7 @@ impl RowGroups for Chunks {
     }
 
     fn row_groups(&self) -> Box<dyn Iterator<Item = &RowGroupMetaData> + '_> {
-        Box::new(std::iter::once(self.described()))
+        Box::new(std::iter::once(self.row_group()))
     }
 
     fn metadata(&self) -> &ParquetMetaData {
@@ -95,12 +95,12 @@ impl Iterator for OneChunk {
 
 impl PageIterator for OneChunk {}
 
-struct Server {
+struct CheckedPageReader {
     pages: Pages,
-    served: Arc<Mutex<Served>>,
+    state: Arc<Mutex<ReadState>>,
 }
 
-impl Iterator for Server {
+impl Iterator for CheckedPageReader {
     type Item = Result<Page, ParquetError>;
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -108,12 +108,12 @@ impl Iterator for Server {
     }
 }
 
-impl PageReader for Server {
+impl PageReader for CheckedPageReader {
     fn get_next_page(&mut self) -> Result<Option<Page>, ParquetError> {
         let page = self.pages.next();
         let page =
-            page.map_err(|it| set_aside(&self.served, in_column(it, self.pages.column())))?;
-        lock(&self.served).bytes += page.as_ref().map_or(0, |page| page.buffer().len());
+            page.map_err(|it| keep_error(&self.state, in_column(it, self.pages.column())))?;
+        lock(&self.state).bytes += page.as_ref().map_or(0, |page| page.buffer().len());
         Ok(page)
     }
 

@@ -2,30 +2,29 @@
 
 use std::io;
 
+use parquet::basic::Type;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
-use super::cut::Layout;
 use super::thrift::{BINARY, INT32, INT64, LIST, STRUCT, Thrift};
-use crate::columnar::{Extent, Part, Spool, damaged, decoding, undecodable};
+use crate::columnar::{Extent, Part, damaged, decoding, undecodable};
 use crate::context::Context;
 use crate::limits::{Limits, VALUE_BYTES};
 use crate::{Error, Result};
 
 /// The library recurses through the schema with no limit. A list takes two of these levels.
-const MOST_LEVELS: usize = 128;
+const MAX_SCHEMA_DEPTH: usize = 128;
 
 pub(super) struct File {
     pub extent: Extent,
     pub metadata: ParquetMetaData,
-    pub spool: Spool,
 }
 
 impl File {
     pub fn open(context: &Context, part: &Part) -> Result<Self> {
         let extent = part.open(context)?;
-        let footer = needed_fields(&footer(&extent)?.to_vec()?).map_err(undecodable)?;
-        if depth(&footer).map_err(undecodable)? > MOST_LEVELS {
-            return Err(Error::data(format!("its schema is over {MOST_LEVELS} levels deep"))
+        let footer = stripped_footer(&footer(&extent)?.to_vec()?).map_err(undecodable)?;
+        if depth(&footer).map_err(undecodable)? > MAX_SCHEMA_DEPTH {
+            return Err(Error::data(format!("its schema is over {MAX_SCHEMA_DEPTH} levels deep"))
                 .with_hint("flatten its columns"));
         }
         let metadata = decoding(|| ParquetMetaDataReader::decode_metadata(&footer))?;
@@ -41,16 +40,29 @@ impl File {
             return Err(damaged(format!("it promises {promised} rows, but lists {rows}")));
         }
         check_claims(context.limits, extent.len(), &metadata)?;
-        Ok(Self { extent, metadata, spool: Spool::new(context) })
+        Ok(Self { extent, metadata })
     }
 }
 
-/// The pages are held to these sizes and counts. A run of equal values takes no bytes, so each value
-/// counts as one more, or as more where it is very wide.
+/// The bytes of one decoded value. `None` if their number varies.
+pub(super) fn value_width(column: &ColumnChunkMetaData) -> Option<u64> {
+    match column.column_type() {
+        Type::BOOLEAN => Some(1),
+        Type::INT32 | Type::FLOAT => Some(4),
+        Type::INT64 | Type::DOUBLE => Some(8),
+        Type::INT96 => Some(12),
+        Type::FIXED_LEN_BYTE_ARRAY => Some(column.column_descr().type_length().max(1) as u64),
+        Type::BYTE_ARRAY => None,
+    }
+}
+
+/// Checks the footer's sizes and counts against the limits; pages are later checked against the
+/// footer. Run-length encoded values take almost no space, so each value adds a byte to the expanded
+/// size, or a byte for every 16 of its width.
 fn check_claims(limits: Limits, file_size: u64, metadata: &ParquetMetaData) -> Result<()> {
     let unsigned = |number: i64| number.max(0).unsigned_abs();
     let values = |column: &ColumnChunkMetaData| {
-        let weight = Layout::of(column).width.unwrap_or(1).div_ceil(16);
+        let weight = value_width(column).unwrap_or(1).div_ceil(16);
         unsigned(column.num_values()).saturating_mul(weight)
     };
     let mut expanded = 0;
@@ -86,14 +98,19 @@ fn encrypted() -> Error {
     Error::data("it is encrypted").with_hint("write it again without encryption")
 }
 
-/// Fields of a struct: the id, the kind, and what is needed of the struct or structs in it. With
-/// none listed, all is.
-struct Needed(&'static [(u8, u8, Needed)]);
+/// The fields to keep of a Thrift struct: each one's id, its type, and the fields to keep inside it.
+/// An empty list keeps everything.
+struct KeptFields(&'static [(u8, u8, KeptFields)]);
 
-const ALL: Needed = Needed(&[]);
-const FILE: Needed =
-    Needed(&[(1, INT32, ALL), (2, LIST, NODE), (3, INT64, ALL), (4, LIST, GROUP), (5, LIST, ALL)]);
-const NODE: Needed = Needed(&[
+const ALL: KeptFields = KeptFields(&[]);
+const FILE: KeptFields = KeptFields(&[
+    (1, INT32, ALL),
+    (2, LIST, NODE),
+    (3, INT64, ALL),
+    (4, LIST, GROUP),
+    (5, LIST, ALL),
+]);
+const NODE: KeptFields = KeptFields(&[
     (1, INT32, ALL),
     (2, INT32, ALL),
     (3, INT32, ALL),
@@ -105,9 +122,9 @@ const NODE: Needed = Needed(&[
     (9, INT32, ALL),
     (10, STRUCT, ALL),
 ]);
-const GROUP: Needed = Needed(&[(1, LIST, CHUNK), (2, INT64, ALL), (3, INT64, ALL)]);
-const CHUNK: Needed = Needed(&[(1, BINARY, ALL), (2, INT64, ALL), (3, STRUCT, COLUMN)]);
-const COLUMN: Needed = Needed(&[
+const GROUP: KeptFields = KeptFields(&[(1, LIST, CHUNK), (2, INT64, ALL), (3, INT64, ALL)]);
+const CHUNK: KeptFields = KeptFields(&[(1, BINARY, ALL), (2, INT64, ALL), (3, STRUCT, COLUMN)]);
+const COLUMN: KeptFields = KeptFields(&[
     (1, INT32, ALL),
     (2, LIST, ALL),
     (4, INT32, ALL),
@@ -118,13 +135,13 @@ const COLUMN: Needed = Needed(&[
     (11, INT64, ALL),
 ]);
 
-/// The footer without statistics, indexes and vendors' fields. Thrift passes over a field of an
-/// unexpected kind, such as Dremio's old ones, but the library takes it for the one it knows.
-fn needed_fields(footer: &[u8]) -> io::Result<Vec<u8>> {
+/// The footer without statistics, indexes and vendors' fields. Old versions of Dremio wrote a
+/// field with a standard id but another type, which Thrift skips and the library misreads.
+fn stripped_footer(footer: &[u8]) -> io::Result<Vec<u8>> {
     fn copy(
         thrift: &mut Thrift<&[u8]>,
         footer: &[u8],
-        needed: &Needed,
+        needed: &KeptFields,
         out: &mut Vec<u8>,
     ) -> io::Result<()> {
         const ENCRYPTION: (i64, u8) = (8, STRUCT);

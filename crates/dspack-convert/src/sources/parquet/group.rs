@@ -8,25 +8,24 @@ use parquet::basic::{ConvertedType, Type};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 
 use super::chunks::{Chunks, in_column};
-use super::cut::Layout;
-use super::footer::File;
-use super::headers::{Headers, Kind};
+use super::footer::{File, value_width};
+use super::headers::Headers;
 use crate::Result;
 use crate::columnar::{Columns, Piece, damaged};
 
-/// A row group of up to this many jobs' size is one job, and is decoded on that job's thread.
+/// A row group of up to this many times a job's size is one job, and is decoded on its thread.
 const SMALL_GROUP_JOBS: f64 = 4.0;
-const MOST_BATCH_ROWS: f64 = 16384.0;
+const MAX_BATCH_ROWS: f64 = 16384.0;
 /// What a value's levels and a string's view take.
 const LEVEL_BYTES: f64 = 4.0;
 const VIEW_BYTES: u64 = 16;
-/// A smaller page does no harm, however few rows it has.
-const TELLING_PAGE_BYTES: u64 = 256 << 10;
+/// Smaller data pages are ignored when the size of a value is estimated.
+const MIN_SAMPLED_PAGE_BYTES: u64 = 256 << 10;
 
-pub(super) struct Group {
+pub(super) struct RowGroup {
     chunks: Chunks,
     levels: Arc<FieldLevels>,
-    goal: f64,
+    job_bytes: f64,
     rows: u64,
     rows_read: u64,
     /// About the memory that all its rows take.
@@ -34,21 +33,29 @@ pub(super) struct Group {
     reader: Option<ParquetRecordBatchReader>,
 }
 
-impl Group {
+impl RowGroup {
     pub fn new(
         file: Arc<File>,
         group: usize,
         levels: Arc<FieldLevels>,
-        goal: usize,
+        job_bytes: usize,
     ) -> Result<Self> {
         let chunks = Chunks::new(file, group);
-        let rows = rows_of(chunks.described())?;
-        let cost = chunks.described().columns().iter().map(cost).sum();
-        Ok(Self { chunks, levels, goal: goal as f64, rows, rows_read: 0, cost, reader: None })
+        let rows = rows_of(chunks.row_group())?;
+        let cost = chunks.row_group().columns().iter().map(cost).sum();
+        Ok(Self {
+            chunks,
+            levels,
+            job_bytes: job_bytes as f64,
+            rows,
+            rows_read: 0,
+            cost,
+            reader: None,
+        })
     }
 
     pub fn is_small(&self) -> bool {
-        self.cost <= SMALL_GROUP_JOBS * self.goal
+        self.cost <= SMALL_GROUP_JOBS * self.job_bytes
     }
 
     pub fn into_piece(mut self) -> Piece {
@@ -61,15 +68,15 @@ impl Group {
 
     pub fn next_piece(&mut self) -> Result<Option<Piece>> {
         Ok(self.next_batch()?.map(|columns| {
-            let piece = self.piece(columns.0 as u64, self.chunks.bytes_served());
+            let piece = self.piece(columns.0 as u64, self.chunks.take_bytes_read());
             Piece { batches: Box::new(std::iter::once(Ok(columns))), ..piece }
         }))
     }
 
-    /// A piece without its batches. Its rows are taken for average ones, unless they cost more.
-    fn piece(&self, rows: u64, least_cost: usize) -> Piece {
+    /// A piece without its batches. Its cost is that of as many average rows, or `min_cost`.
+    fn piece(&self, rows: u64, min_cost: usize) -> Piece {
         let (fraction, columns) =
-            (rows as f64 / self.rows.max(1) as f64, self.chunks.described().columns());
+            (rows as f64 / self.rows.max(1) as f64, self.chunks.row_group().columns());
         let is_binary = |column: &ColumnChunkMetaData| {
             column.column_type() == Type::BYTE_ARRAY
                 && column.column_descr().converted_type() == ConvertedType::NONE
@@ -79,7 +86,7 @@ impl Group {
         let share = columns.iter().map(|column| column.compressed_size() as f64);
         Piece {
             rows,
-            cost: least_cost.max((self.cost * fraction) as usize),
+            cost: min_cost.max((self.cost * fraction) as usize),
             bytes: (bytes.sum::<f64>() * fraction) as usize,
             share: (share.sum::<f64>() * fraction) as u64,
             batches: Box::new(std::iter::empty()),
@@ -93,7 +100,7 @@ impl Group {
 
     fn read_batch(&mut self) -> Result<Option<Columns>> {
         let batch = match self.reader.take() {
-            _ if self.chunks.described().columns().is_empty() => None,
+            _ if self.chunks.row_group().columns().is_empty() => None,
             reader => {
                 let reader = reader.map_or_else(|| self.start(), Ok)?;
                 let reader = self.reader.insert(reader);
@@ -114,13 +121,14 @@ impl Group {
         let rows = self.rows.max(1) as f64;
         let mut row_cost = self.cost / rows;
         if !self.is_small() {
-            for column in self.chunks.described().columns() {
+            for column in self.chunks.row_group().columns() {
                 let headers = Headers::new(&self.chunks.file.extent, column);
                 let size = headers.and_then(largest_values).map_err(|it| in_column(it, column))?;
                 row_cost += size * column.num_values() as f64 / rows;
             }
         }
-        let len = (self.goal / row_cost.max(1.0)).clamp(1.0, MOST_BATCH_ROWS).min(rows) as usize;
+        let len =
+            (self.job_bytes / row_cost.max(1.0)).clamp(1.0, MAX_BATCH_ROWS).min(rows) as usize;
         let (levels, chunks) = (&self.levels, &self.chunks);
         chunks.decoding(|| {
             ParquetRecordBatchReader::try_new_with_row_groups(levels, chunks, len, None)
@@ -133,7 +141,7 @@ pub(super) fn rows_of(group: &RowGroupMetaData) -> Result<u64> {
 }
 
 fn cost(column: &ColumnChunkMetaData) -> f64 {
-    let width = Layout::of(column).width;
+    let width = value_width(column);
     let content = if width.is_none() { column.uncompressed_size().max(0) as f64 } else { 0.0 };
     let slot = width.unwrap_or(VIEW_BYTES) as f64 + LEVEL_BYTES;
     content + column.num_values().max(0) as f64 * slot
@@ -144,7 +152,7 @@ fn cost(column: &ColumnChunkMetaData) -> f64 {
 fn largest_values(mut headers: Headers) -> Result<f64> {
     let mut largest = 0.0f64;
     while let Some(header) = headers.next()? {
-        if header.size >= TELLING_PAGE_BYTES || matches!(header.kind, Kind::Dictionary) {
+        if header.size >= MIN_SAMPLED_PAGE_BYTES || header.is_dictionary {
             largest = largest.max(header.size as f64 / header.values.max(1) as f64);
         }
     }

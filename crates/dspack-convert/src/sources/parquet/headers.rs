@@ -1,49 +1,38 @@
-//! The headers of the pages of one column in one row group.
+//! Reads the page headers of one column chunk, and refuses sizes and counts that cannot be true.
 
 use std::io;
 
-use parquet::basic::Type;
+use parquet::basic::{Compression, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 
-use super::thrift::{INT32, STRUCT, TRUE, Thrift, malformed};
+use super::thrift::{INT32, STRUCT, Thrift, malformed};
 use crate::Result;
 use crate::columnar::{Extent, damaged, undecodable};
 
-pub(super) const PLAIN: i64 = 0;
-pub(super) const PLAIN_DICTIONARY: i64 = 2;
-pub(super) const RLE: i64 = 3;
-pub(super) const RLE_DICTIONARY: i64 = 8;
+const DATA_PAGE: i64 = 0;
+const INDEX_PAGE: i64 = 1;
+const DICTIONARY_PAGE: i64 = 2;
+const DATA_PAGE_V2: i64 = 3;
 
 /// Most headers are shorter.
 const HEADER_BYTES: usize = 256;
-/// Some writers get a column's size a little wrong, so only a larger page is held against it.
+/// Some writers get a column's size a little wrong, so a page of up to this size may exceed it.
 const HARMLESS_BYTES: u64 = 8 << 20;
 
 pub(super) struct Header {
-    /// The page with its header, and those after it.
-    pub onward: Extent,
     pub body: Extent,
-    pub kind: Kind,
+    pub is_dictionary: bool,
     /// Of the body after decompression.
     pub size: u64,
     pub values: u64,
-    pub encoding: i64,
     pub crc: Option<u32>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Kind {
-    Dictionary,
-    /// With the encodings of the repetition and the definition levels.
-    Data([i64; 2]),
-    /// With the sizes of those levels, which are never compressed, and whether the values are.
-    DataV2([i64; 2], bool),
 }
 
 pub(super) struct Headers {
     rest: Extent,
     values_left: u64,
-    most_size: u64,
+    max_size: u64,
+    compression: Compression,
 }
 
 impl Headers {
@@ -53,13 +42,23 @@ impl Headers {
         let starts = [column.dictionary_page_offset().unwrap_or(0), data];
         let start = starts.into_iter().filter(|&start| start > 0).min().unwrap_or(0);
         let values_left = column.num_values().try_into().map_err(|_| undecodable(malformed()))?;
-        let most_size = column.uncompressed_size().max(0).unsigned_abs().max(HARMLESS_BYTES);
+        let max_size = column.uncompressed_size().max(0).unsigned_abs().max(HARMLESS_BYTES);
         let width = column.column_descr().type_length();
-        if column.column_type() == Type::FIXED_LEN_BYTE_ARRAY && i64::from(width) > most_size as i64
+        if column.column_type() == Type::FIXED_LEN_BYTE_ARRAY && i64::from(width) > max_size as i64
         {
             return Err(damaged("a value is larger than its column"));
         }
-        Ok(Self { rest: file.part(start, column.compressed_size())?, values_left, most_size })
+        Ok(Self {
+            rest: file.part(start, column.compressed_size())?,
+            values_left,
+            max_size,
+            compression: column.compression(),
+        })
+    }
+
+    /// The pages that have not been read yet.
+    pub fn rest(&self) -> &Extent {
+        &self.rest
     }
 
     pub fn has_values(&self) -> bool {
@@ -79,62 +78,65 @@ impl Headers {
         loop {
             let mut thrift = Thrift::new(self.rest.reader(HEADER_BYTES));
             let fields = Fields::read(&mut thrift).map_err(undecodable)?;
-            let (onward, body) =
-                (self.rest.clone(), self.rest.part(thrift.position(), fields.stored)?);
+            let body = self.rest.part(thrift.position(), fields.stored)?;
             self.rest = self.rest.from(thrift.position() + body.len())?;
-            let [values, second, third, fourth, fifth, sixth] = fields.details;
-            let (kind, encoding) = match fields.kind {
-                0 => (Kind::Data([fourth, third]), second),
-                1 => continue,
-                2 => (Kind::Dictionary, second),
-                3 => (Kind::DataV2([sixth, fifth], !fields.is_stored_raw), fourth),
+            let is_dictionary = match fields.page_type {
+                DATA_PAGE | DATA_PAGE_V2 => false,
+                DICTIONARY_PAGE => true,
+                INDEX_PAGE => continue,
                 _ => return Err(undecodable(malformed())),
             };
-            let size = u64::try_from(fields.size).ok().filter(|&size| size <= self.most_size);
+            let size = u64::try_from(fields.size).ok().filter(|&size| size <= self.max_size);
             let size = size.ok_or_else(|| damaged("a page is larger than its column"))?;
-            let most_values = match kind {
-                // Two booleans fit into a byte.
-                Kind::Dictionary => size + 1,
-                _ => self.values_left,
-            };
-            let values = u64::try_from(values).ok().filter(|&values| values <= most_values);
+            if size > body.len().saturating_mul(max_ratio(self.compression)).max(HARMLESS_BYTES) {
+                return Err(damaged("a page is larger than its compressed bytes can hold"));
+            }
+            // A dictionary of one byte holds both booleans.
+            let max_values = if is_dictionary { size + 1 } else { self.values_left };
+            let values = u64::try_from(fields.values).ok().filter(|&values| values <= max_values);
             let values = values.ok_or_else(|| damaged("a page has more values than can be"))?;
-            if !matches!(kind, Kind::Dictionary) {
+            if !is_dictionary {
                 self.values_left -= values;
             }
-            return Ok(Header { onward, body, kind, size, values, encoding, crc: fields.crc });
+            return Ok(Header { body, is_dictionary, size, values, crc: fields.crc });
         }
     }
 }
 
-/// A header's numbers, before they are believed.
+/// How far a codec can expand its input. For Snappy and LZ4 the library fills the claimed size with
+/// zeros before it decompresses; with the others, untouched memory costs nothing.
+fn max_ratio(compression: Compression) -> u64 {
+    match compression {
+        Compression::SNAPPY => 22,
+        Compression::LZ4 | Compression::LZ4_RAW => 256,
+        _ => u64::MAX,
+    }
+}
+
+/// A header's numbers, not yet checked.
 #[derive(Default)]
 struct Fields {
-    kind: i64,
+    page_type: i64,
     size: i64,
     stored: i64,
     crc: Option<u32>,
-    /// The first fields of the part that depends on the kind.
-    details: [i64; 6],
-    is_stored_raw: bool,
+    values: i64,
 }
 
 impl Fields {
     fn read(thrift: &mut Thrift<impl io::Read>) -> io::Result<Self> {
         let mut fields = Self::default();
         thrift.fields(|thrift, id, kind| match (id, kind) {
-            (1, INT32) => thrift.int().map(|it| fields.kind = it),
+            (1, INT32) => thrift.int().map(|it| fields.page_type = it),
             (2, INT32) => thrift.int().map(|it| fields.size = it),
             (3, INT32) => thrift.int().map(|it| fields.stored = it),
             (4, INT32) => thrift.int().map(|it| fields.crc = Some(it as u32)),
             (1..=4, _) => Err(malformed()),
-            (5 | 7 | 8, STRUCT) => thrift.fields(|thrift, inner, kind| match (inner, kind) {
-                (1..=6, INT32) => thrift.int().map(|it| fields.details[inner as usize - 1] = it),
+            // Each page type has a struct of its own, which starts with the number of values.
+            (5 | 7 | 8, STRUCT) => thrift.fields(|thrift, id, kind| match (id, kind) {
+                (1, INT32) => thrift.int().map(|it| fields.values = it),
                 (1, _) => Err(malformed()),
-                _ => {
-                    fields.is_stored_raw |= (id, inner) == (8, 7) && kind != TRUE;
-                    thrift.skip(kind)
-                }
+                _ => thrift.skip(kind),
             }),
             _ => thrift.skip(kind),
         })?;

@@ -20,10 +20,10 @@ const BATCH_ROWS: usize = 4096;
 
 /// What a column has been found to hold.
 #[derive(Default)]
-struct Needs {
+struct Observed {
     path: String,
-    range: bool,
-    nanoseconds: bool,
+    has_far_times: bool,
+    has_nanoseconds: bool,
 }
 
 fn columns(file: &File) -> impl Iterator<Item = (usize, &ColumnDescPtr)> {
@@ -38,30 +38,30 @@ pub(super) fn is_used(file: &File) -> bool {
 /// The paths of the columns that must be read as microseconds. All parts are looked at, so that a
 /// column gets one type.
 pub(super) fn columns_beyond_nanoseconds(context: &Context, parts: &[Part]) -> Result<Vec<String>> {
-    let mut all = Vec::<Needs>::new();
+    let mut all = Vec::<Observed>::new();
     for part in parts {
         // A file that cannot be read fails when its turn comes, under its own name.
         let _ = File::open(context, part).and_then(|file| survey(context, file, &mut all));
         context.options.progress.check()?;
     }
-    all.retain(|needs| needs.range);
-    if let Some(Needs { path, .. }) = all.iter().find(|needs| needs.nanoseconds) {
+    all.retain(|observed| observed.has_far_times);
+    if let Some(Observed { path, .. }) = all.iter().find(|observed| observed.has_nanoseconds) {
         let cause = format!(
             "column {} has nanoseconds, and also times outside the years 1677 to 2262",
             quote(path)
         );
         return Err(Error::data(cause).with_hint("write it again in microseconds"));
     }
-    Ok(all.into_iter().map(|needs| needs.path).collect())
+    Ok(all.into_iter().map(|observed| observed.path).collect())
 }
 
-fn survey(context: &Context, file: File, all: &mut Vec<Needs>) -> Result<()> {
+fn survey(context: &Context, file: File, all: &mut Vec<Observed>) -> Result<()> {
     let file = Arc::new(file);
     for (index, column) in columns(&file) {
         let path = column.path().string();
-        let known = all.iter().position(|needs| needs.path == path).unwrap_or(all.len());
+        let known = all.iter().position(|observed| observed.path == path).unwrap_or(all.len());
         if known == all.len() {
-            all.push(Needs { path, ..Needs::default() });
+            all.push(Observed { path, ..Observed::default() });
         }
         for group in 0..file.metadata.num_row_groups() {
             let chunks = Chunks::new(file.clone(), group);
@@ -85,12 +85,12 @@ fn survey(context: &Context, file: File, all: &mut Vec<Needs>) -> Result<()> {
     Ok(())
 }
 
-impl Needs {
+impl Observed {
     fn observe(&mut self, time: &Int96) {
         let below_microsecond =
             (i64::from(time.data()[1]) << 32 | i64::from(time.data()[0])) % 1000;
         let exact = i128::from(time.to_micros()) * 1000 + i128::from(below_microsecond);
-        self.range |= exact != i128::from(time.to_nanos());
-        self.nanoseconds |= below_microsecond != 0;
+        self.has_far_times |= exact != i128::from(time.to_nanos());
+        self.has_nanoseconds |= below_microsecond != 0;
     }
 }

@@ -1,15 +1,12 @@
 //! `parquet`: each record of a table.
 //!
-//! The library decodes the values. The pages reach it through this module, which checks the sizes
-//! that they claim and cuts large ones into small ones: pyarrow puts 1,024 values into a page
-//! whatever their size, so a page of audio files can take gigabytes.
+//! The `parquet` crate decompresses pages and decodes their values. It allocates whatever a header
+//! claims, so the footer and each page's header are checked here first.
 
 mod chunks;
-mod cut;
 mod footer;
 mod group;
 mod headers;
-mod inflate;
 mod int96;
 mod pages;
 mod schema;
@@ -23,7 +20,7 @@ use arrow_schema::Schema;
 use dspack::FieldPath;
 use dspack_arrow::types::leaves;
 use footer::File;
-use group::Group;
+use group::RowGroup;
 use parquet::arrow::FieldLevels;
 use parquet::column::page::Page;
 
@@ -71,7 +68,7 @@ struct Parquet {
     levels: Arc<FieldLevels>,
     next_group: usize,
     /// A large row group, which is decoded in order while other threads write its rows.
-    group: Option<Group>,
+    group: Option<RowGroup>,
 }
 
 impl Table for Parquet {
@@ -81,14 +78,17 @@ impl Table for Parquet {
 
     fn next_piece(&mut self, goal: usize) -> Result<Option<Piece>> {
         loop {
-            if let Some(piece) = self.group.as_mut().map(Group::next_piece).transpose()?.flatten() {
+            if let Some(piece) =
+                self.group.as_mut().map(RowGroup::next_piece).transpose()?.flatten()
+            {
                 return Ok(Some(piece));
             }
             self.group = None;
             if self.next_group == self.file.metadata.num_row_groups() {
                 return Ok(None);
             }
-            let group = Group::new(self.file.clone(), self.next_group, self.levels.clone(), goal)?;
+            let group =
+                RowGroup::new(self.file.clone(), self.next_group, self.levels.clone(), goal)?;
             self.next_group += 1;
             if group.is_small() {
                 return Ok(Some(group.into_piece()));
@@ -97,10 +97,11 @@ impl Table for Parquet {
         }
     }
 
-    fn skip(&mut self, most: u64) -> Result<u64> {
+    fn skip(&mut self, max_rows: u64) -> Result<u64> {
         let mut skipped = 0;
         while let Some(group) = self.file.metadata.row_groups().get(self.next_group)
-            && let Some(rows) = Some(group::rows_of(group)?).filter(|&rows| rows <= most - skipped)
+            && let Some(rows) =
+                Some(group::rows_of(group)?).filter(|&rows| rows <= max_rows - skipped)
         {
             (skipped, self.next_group) = (skipped + rows, self.next_group + 1);
         }
@@ -118,7 +119,7 @@ impl Table for Parquet {
         let Some(Page::DictionaryPage { buf, num_values, .. }) = page else { return Ok(None) };
         let mut rest = &*buf;
         let values =
-            (0..num_values).map(|_| cut::split_value(&mut rest)).collect::<Option<Vec<_>>>();
+            (0..num_values).map(|_| pages::split_value(&mut rest)).collect::<Option<Vec<_>>>();
         Ok(values.map(|values| BinaryArray::from_vec(values).into_data()))
     }
 }

@@ -1,5 +1,6 @@
-//! The pages of one column in one row group: checked, and none of them large.
+//! The pages of one column chunk, checked before and after the library reads them.
 
+use std::hint::black_box;
 use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;
 
@@ -12,27 +13,37 @@ use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
 use rawzip::{FileReader, RangeReader};
 
-use super::cut::{Cutter, Layout, split_value};
 use super::footer::File;
-use super::headers::{Header, Headers, Kind};
-use crate::Result;
-use crate::columnar::hybrid::varint;
+use super::headers::{Header, Headers};
+use super::thrift::varint;
 use crate::columnar::{Extent, damaged, decoding, undecodable};
+use crate::{Error, Result};
+
+const LARGE_PAGE_BYTES: u64 = 64 << 20;
 
 pub(super) struct Pages {
     column: ColumnChunkMetaData,
+    /// Reads each header before `reader` does.
     headers: Headers,
-    cutter: Cutter,
-    /// The library's reader, as long as it has read every page since it was made.
-    whole: Option<SerializedPageReader<Extent>>,
+    reader: SerializedPageReader<Extent>,
 }
 
 impl Pages {
     pub fn new(file: &File, group: usize, column: usize) -> Result<Self> {
         let column = file.metadata.row_group(group).columns().get(column);
         let column = column.ok_or_else(|| damaged("a row group lacks a column"))?.clone();
-        let cutter = Cutter::new(Layout::of(&column), file.spool.another());
-        Ok(Self { headers: Headers::new(&file.extent, &column)?, column, cutter, whole: None })
+        let headers = Headers::new(&file.extent, &column)?;
+        // The library gets only the chunk's bytes, so that both start at the same page.
+        let reader = decoding(|| {
+            let rebased = column
+                .clone()
+                .into_builder()
+                .set_dictionary_page_offset(None)
+                .set_data_page_offset(0)
+                .build()?;
+            SerializedPageReader::new(Arc::new(headers.rest().clone()), &rebased, 0, None)
+        })?;
+        Ok(Self { column, headers, reader })
     }
 
     pub fn column(&self) -> &ColumnChunkMetaData {
@@ -40,55 +51,41 @@ impl Pages {
     }
 
     pub fn has_values(&self) -> bool {
-        self.cutter.has_values() || self.headers.has_values()
+        self.headers.has_values()
     }
 
     pub fn next(&mut self) -> Result<Option<Page>> {
-        while !self.cutter.has_values() {
-            let Some(header) = self.headers.next()? else { return Ok(None) };
-            check_crc(&header)?;
-            if !self.cutter.takes(&header)? {
-                return self.read_whole(&header).map(Some);
-            }
-            self.whole = None;
-        }
-        self.cutter.next_page().map(Some)
+        self.headers.next()?.map(|header| self.read(&header)).transpose()
     }
 
-    /// The first page, if it is a dictionary of at most this size.
-    pub fn dictionary(mut self, most_bytes: usize) -> Result<Option<Page>> {
-        let fits =
-            |it: &Header| matches!(it.kind, Kind::Dictionary) && it.size <= most_bytes as u64;
-        self.headers.first()?.filter(fits).map(|header| self.read_whole(&header)).transpose()
+    /// The first page, if it is a dictionary of at max_count this size.
+    pub fn dictionary(mut self, max_bytes: usize) -> Result<Option<Page>> {
+        let fits = |header: &Header| header.is_dictionary && header.size <= max_bytes as u64;
+        self.headers.first()?.filter(fits).map(|header| self.read(&header)).transpose()
     }
 
-    fn read_whole(&mut self, header: &Header) -> Result<Page> {
-        let start_here = || {
-            let column = self.column.clone().into_builder().set_dictionary_page_offset(None);
-            let column = column.set_data_page_offset(0);
-            let column = column.set_total_compressed_size(header.onward.len() as i64).build()?;
-            SerializedPageReader::new(Arc::new(header.onward.clone()), &column, 0, None)
-        };
-        let reader = self.whole.take().map_or_else(|| decoding(start_here), Ok)?;
-        let page = decoding(|| self.whole.insert(reader).next().transpose())?;
-        let is_as_announced = |page: &Page| {
+    fn read(&mut self, header: &Header) -> Result<Page> {
+        check_crc(header)?;
+        check_memory(header)?;
+        let page = decoding(|| self.reader.next().transpose())?;
+        let matches_header = |page: &Page| {
             u64::from(page.num_values()) == header.values
-                && page.is_dictionary_page() == matches!(header.kind, Kind::Dictionary)
-                && self.has_sound_lengths(page)
+                && page.is_dictionary_page() == header.is_dictionary
+                && self.has_valid_lengths(page)
         };
-        page.filter(is_as_announced).ok_or_else(|| damaged("a page does not match its header"))
+        page.filter(matches_header).ok_or_else(|| damaged("a page does not match its header"))
     }
 
     /// The library allocates as many lengths as the delta encodings announce, without a check.
-    fn has_sound_lengths(&self, page: &Page) -> bool {
+    fn has_valid_lengths(&self, page: &Page) -> bool {
         let lists = match page.encoding() {
             Encoding::DELTA_LENGTH_BYTE_ARRAY => 1,
             Encoding::DELTA_BYTE_ARRAY => 2,
             _ => return true,
         };
         let Some(mut values) = self.after_levels(page) else { return false };
-        let most = page.num_values().into();
-        values.is_empty() || (0..lists).all(|_| skip_deltas(&mut values, most).is_some())
+        let max_count = page.num_values().into();
+        values.is_empty() || (0..lists).all(|_| skip_deltas(&mut values, max_count).is_some())
     }
 
     fn after_levels<'a>(&self, page: &'a Page) -> Option<&'a [u8]> {
@@ -104,21 +101,45 @@ impl Pages {
     }
 }
 
-/// Passes over a list of integers in the delta encoding. `None` if it has more than `most`.
-fn skip_deltas(bytes: &mut &[u8], most: u64) -> Option<()> {
-    let [block, parts, count, _first] = [(); 4].map(|()| varint(bytes).ok());
-    let (parts, part_len) = (usize::try_from(parts?).ok()?, block?.checked_div(parts?)?);
-    let mut left = count.filter(|&count| count <= most && part_len > 0)?.saturating_sub(1);
+/// Splits off a value that has its length before it.
+pub(super) fn split_value<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let len = u32::from_le_bytes(*bytes.split_off(..4)?.first_chunk()?);
+    bytes.split_off(..len as usize)
+}
+
+/// Skips a list of integers in the delta encoding. `None` if it has more than `max_count`.
+fn skip_deltas(bytes: &mut &[u8], max_count: u64) -> Option<()> {
+    let [block, miniblocks, count, _first] = [(); 4].map(|()| varint(bytes).ok());
+    let (miniblocks, miniblock_len) =
+        (usize::try_from(miniblocks?).ok()?, block?.checked_div(miniblocks?)?);
+    let mut left =
+        count.filter(|&count| count <= max_count && miniblock_len > 0)?.saturating_sub(1);
     while left > 0 {
         varint(bytes).ok()?;
-        for &width in bytes.split_off(..parts)? {
-            let size = if left > 0 { part_len.checked_mul(width.into())? / 8 } else { 0 };
-            // Some writers do not pad the last part.
+        for &width in bytes.split_off(..miniblocks)? {
+            let size = if left > 0 { miniblock_len.checked_mul(width.into())? / 8 } else { 0 };
+            // Some writers do not pad the last miniblock.
             *bytes = bytes.get(size as usize..).unwrap_or_default();
-            left = left.saturating_sub(part_len);
+            left = left.saturating_sub(miniblock_len);
         }
     }
     Some(())
+}
+
+/// The library would abort the process where a large page cannot be allocated.
+fn check_memory(header: &Header) -> Result<()> {
+    let bytes = header.size + header.body.len();
+    if bytes < LARGE_PAGE_BYTES {
+        return Ok(());
+    }
+    let mut probe = Vec::<u8>::new();
+    let reserved = probe.try_reserve(bytes.try_into().unwrap_or(usize::MAX));
+    black_box(probe);
+    reserved.map_err(|error| {
+        Error::from(io::Error::from(error))
+            .during(format!("a page takes {} bytes", header.size))
+            .with_hint("write the file again with smaller row groups, or allow more memory")
+    })
 }
 
 fn check_crc(header: &Header) -> Result<()> {

@@ -2,14 +2,12 @@
 
 use std::io::{self, Read};
 
-use crate::columnar::hybrid::{byte, varint};
-
-pub(super) const TRUE: u8 = 1;
 pub(super) const INT32: u8 = 5;
 pub(super) const INT64: u8 = 6;
 pub(super) const BINARY: u8 = 8;
 pub(super) const LIST: u8 = 9;
 pub(super) const STRUCT: u8 = 12;
+const TRUE: u8 = 1;
 const FALSE: u8 = 2;
 const BYTE: u8 = 3;
 const INT16: u8 = 4;
@@ -17,10 +15,10 @@ const DOUBLE: u8 = 7;
 const SET: u8 = 10;
 const MAP: u8 = 11;
 const UUID: u8 = 13;
-const MOST_LEVELS: u8 = 32;
+const MAX_DEPTH: u8 = 32;
 
 pub(super) struct Thrift<R> {
-    /// Its limit falls from the greatest, and so counts what was read.
+    /// Its limit starts at `u64::MAX`, so it also tells how many bytes were read.
     reader: io::Take<R>,
     level: u8,
 }
@@ -66,7 +64,7 @@ impl<R: Read> Thrift<R> {
     pub fn skip(&mut self, kind: u8) -> io::Result<()> {
         self.level += 1;
         match kind {
-            _ if self.level > MOST_LEVELS => return Err(malformed()),
+            _ if self.level > MAX_DEPTH => return Err(malformed()),
             TRUE | FALSE => {}
             BYTE => self.skip_bytes(1)?,
             INT16 | INT32 | INT64 => drop(self.int()?),
@@ -100,6 +98,24 @@ impl<R: Read> Thrift<R> {
         let skipped = io::copy(&mut self.reader.by_ref().take(len), &mut io::sink())?;
         if skipped == len { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
+}
+
+fn byte(reader: &mut impl Read) -> io::Result<u8> {
+    let mut byte = [0];
+    reader.read_exact(&mut byte).map(|()| byte[0])
+}
+
+/// An integer of seven bits a byte, the lowest first.
+pub(super) fn varint(reader: &mut impl Read) -> io::Result<u64> {
+    let mut value = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let byte = byte(reader)?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Ok(value);
+        }
+    }
+    Err(io::Error::other("a number is too long"))
 }
 
 pub(super) fn malformed() -> io::Error {
