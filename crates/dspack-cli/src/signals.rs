@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-/// A second signal does not hurry anything: `timeout` sends two, and so do impatient people.
+/// A second signal does not kill the process, because `timeout` always sends two.
 pub(crate) struct Signals {
     received: Arc<AtomicUsize>,
 }

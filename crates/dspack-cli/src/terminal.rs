@@ -6,12 +6,12 @@ use clap::error::{ContextKind, ContextValue};
 use dspack::json::is_unsafe;
 pub(crate) use dspack::json::printable;
 
-/// Writes a line to standard error. If that is closed, there is nobody to tell.
+/// Writes a line to standard error. A closed stream is ignored.
 pub(crate) fn say(line: impl AsRef<str>) {
     let _ = io::stderr().write_all((printable(line.as_ref()) + "\n").as_bytes());
 }
 
-/// Prints help, or a usage error. That repeats arguments, which a glob takes from file names.
+/// Prints help or a usage error. An error quotes arguments, which may be file names, so it is escaped.
 pub(crate) fn print_usage(mut error: clap::Error) {
     let escape = |(kind, value): (_, &ContextValue)| match value {
         ContextValue::String(text) if text.contains(is_unsafe) => Some((kind, printable(text))),

@@ -23,7 +23,7 @@ Examples:
 
 const MAX_SCHEMA_LINES: usize = 100;
 const MAX_METADATA_NAMES: usize = 20;
-/// One long name does not push all the other types across the screen.
+/// The column of names is no wider, however long one name is.
 const MAX_NAME_COLUMN: usize = 40;
 
 /// Describe a pack: its rows, schema, keys and metadata
@@ -76,10 +76,9 @@ pub(super) fn gather_stats(set: &PackSet) -> dspack::Result<Stats> {
 }
 
 fn pack_lines(pack: &Pack) -> dspack::Result<Vec<String>> {
-    let (size, heap) = (units::size(pack.file_size()), units::size(pack.heap_size()));
     let mut facts = vec![
         ("rows", units::grouped(pack.len() as u64)),
-        ("size", if pack.heap_size() > 0 { format!("{size} ({heap} of payloads)") } else { size }),
+        ("size", describe_size(pack.file_size(), pack.heap_size())),
         ("content id", pack.content_id().to_string()),
     ];
     let (recipe, metadata) = (pack.recipe()?, pack.metadata()?);
@@ -120,6 +119,13 @@ fn json_text(value: Value) -> dspack::Result<String> {
     let mut json = Json::new(false);
     json.value(value)?;
     Ok(json.into_text())
+}
+
+pub(super) fn describe_size(bytes: u64, payload_bytes: u64) -> String {
+    match payload_bytes {
+        0 => units::size(bytes),
+        _ => format!("{} ({} of payloads)", units::size(bytes), units::size(payload_bytes)),
+    }
 }
 
 fn describe_table(table: KeyTable) -> String {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use dspack::json::Json;
 use dspack_set::{Member, PackSet};
 
-use super::info::{describe_field, field_lines, list_fields, pack_json};
+use super::info::{describe_field, describe_size, field_lines, list_fields, pack_json};
 use crate::units;
 
 const MAX_PART_LINES: usize = 10;
@@ -35,9 +35,18 @@ pub(super) fn set_json(json: &mut Json, set: &PackSet) -> dspack::Result<()> {
 /// The fields of all parts, each with every description that some part gives it.
 #[derive(Default)]
 struct Schema {
-    /// By the places of a field and its parents in `places`, so that children follow their parent.
-    lines: Vec<(Vec<usize>, String, Vec<String>, usize)>,
+    lines: Vec<Line>,
+    /// The index in `lines`, by the parent's `path` and the field's name.
     places: HashMap<(Vec<usize>, String), usize>,
+}
+
+struct Line {
+    /// The indices of the field's parents and its own. Sorting by it puts children after their parent.
+    path: Vec<usize>,
+    name: String,
+    types: Vec<String>,
+    /// How many parts have the field.
+    parts: usize,
 }
 
 impl Schema {
@@ -49,12 +58,12 @@ impl Schema {
                 *self.places.entry((path.clone(), name.clone())).or_insert(self.lines.len());
             path.push(place);
             if place == self.lines.len() {
-                self.lines.push((path.clone(), name, Vec::new(), 0));
+                self.lines.push(Line { path: path.clone(), name, types: Vec::new(), parts: 0 });
             }
-            let (_, _, kinds, parts) = &mut self.lines[place];
+            let Line { types, parts, .. } = &mut self.lines[place];
             *parts += 1;
-            if !kinds.contains(&about) {
-                kinds.push(about);
+            if !types.contains(&about) {
+                types.push(about);
             }
         }
     }
@@ -78,13 +87,10 @@ pub(super) fn set_lines(set: &PackSet) -> dspack::Result<Vec<String>> {
             }
         }
     }
-    let (size, heap) = (units::size(total(set, |it| it.file_size)), total(set, |it| it.heap_size));
+    let size = describe_size(total(set, |it| it.file_size), total(set, |it| it.heap_size));
     let mut facts = vec![
         ("rows", units::grouped(set.len() as u64)),
-        (
-            "size",
-            if heap > 0 { format!("{size} ({} of payloads)", units::size(heap)) } else { size },
-        ),
+        ("size", size),
         ("content id", set.content_id().to_string()),
     ];
     facts.extend(tables);
@@ -96,10 +102,10 @@ pub(super) fn set_lines(set: &PackSet) -> dspack::Result<Vec<String>> {
     let more = set.members().len().saturating_sub(MAX_PART_LINES);
     lines.extend((more > 0).then(|| format!("  and {more} more, which `--json` shows")));
 
-    schema.lines.sort();
-    let fields = schema.lines.into_iter().map(|(_, name, kinds, parts)| {
+    schema.lines.sort_by(|a, b| a.path.cmp(&b.path));
+    let fields = schema.lines.into_iter().map(|Line { name, types, parts, .. }| {
         let some = (parts < filled).then(|| format!(" (in {parts} of {filled} parts)"));
-        (name, kinds.join(" | ") + &some.unwrap_or_default())
+        (name, types.join(" | ") + &some.unwrap_or_default())
     });
     lines.extend(field_lines(fields.collect()));
     Ok(lines)

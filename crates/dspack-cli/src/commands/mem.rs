@@ -79,7 +79,7 @@ mod linux {
     impl Mem {
         /// Gives the exit status.
         pub fn run(self) -> Result<u8> {
-            // Better now than after a day's training.
+            // An unwritable report should fail before the job runs, not after it.
             self.files().try_for_each(|(path, _)| check_writable(path))?;
             let mut watch = match (self.pid, self.command.split_first()) {
                 (_, Some((program, arguments))) => match Watch::command(program, arguments) {
@@ -96,7 +96,8 @@ mod linux {
                 })?,
             };
             let mut options = Options::default();
-            (options.interval, options.duration) = (self.interval, self.duration);
+            options.interval = self.interval;
+            options.duration = self.duration;
             options.quiet = self.quiet;
             let report = watch.run(&options, |report| {
                 for (path, render) in self.files().filter(|(path, _)| path.is_file()) {

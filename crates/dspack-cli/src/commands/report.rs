@@ -63,7 +63,7 @@ impl Report {
     }
 }
 
-/// Leaves no half a page, but does not rename over a device or a pipe.
+/// Writes under a temporary name and renames, unless `path` is a device or a pipe.
 fn write_whole(path: &Path, page: &str) -> io::Result<()> {
     if path.exists() && !path.is_file() {
         return std::fs::write(path, page);

@@ -34,8 +34,10 @@ pub(crate) struct Set {
 
 impl Set {
     pub fn run(self) -> Result {
-        let (set, mut options) = (self.packs.open()?, dspack_set::SetFileOptions::default());
-        (options.no_keys, options.overwrite) = (self.no_keys, self.overwrite);
+        let set = self.packs.open()?;
+        let mut options = dspack_set::SetFileOptions::default();
+        options.no_keys = self.no_keys;
+        options.overwrite = self.overwrite;
         let signals = Signals::cancel_through(&options.progress.cancel_flag());
         let written = set.write_set_file(&self.output, &options);
         written.map_err(|error| match signals.received() {

@@ -64,7 +64,7 @@ impl Verify {
         Ok(())
     }
 
-    /// A part knows which of the sources' rows are its own.
+    /// A shard or part is compared only with its own rows of the sources.
     fn compare(&self, pack: &Pack, name: Option<String>) -> Result {
         let name = name.or_else(|| Some(format!("`{}`", pack.path()?.display())));
         let (name, rows) = (name.unwrap_or_default(), units::count(pack.len() as u64, "row"));

@@ -14,25 +14,25 @@ use crate::input::Reader;
 const LOADED_BYTES: u64 = 16 << 20;
 const INPUT_BYTES: usize = 128 << 10;
 
-pub(super) enum Stored {
+pub(super) enum IpcBuffer {
     InFile(Extent),
     InMemory(Buffer),
-    /// With its size when decompressed. It cannot be read until it is loaded.
+    /// With its decompressed size. [`Decompressor::load`] makes it readable.
     Compressed(Extent, CompressionType, u64),
 }
 
-pub(super) struct Loader {
+pub(super) struct Decompressor {
     spool: Spool,
-    room: u64,
+    memory_left: u64,
 }
 
-impl Stored {
+impl IpcBuffer {
     pub fn new(extent: Extent, compression: Option<CompressionType>) -> Result<Self> {
         let Some(compression) = compression.filter(|_| extent.len() > 0) else {
             return Ok(Self::InFile(extent));
         };
         Ok(match (i64::from_le_bytes(extent.first()?), extent.from(8)?) {
-            // Compressing it did not pay.
+            // The writer left it uncompressed.
             (-1, rest) => Self::InFile(rest),
             (0, rest) => Self::InFile(rest.part(0, 0)?),
             (size, rest) => Self::Compressed(rest, compression, size.unsigned_abs()),
@@ -61,13 +61,15 @@ impl Stored {
     }
 }
 
-impl Loader {
+impl Decompressor {
     pub fn new(spool: Spool) -> Self {
-        Self { spool, room: LOADED_BYTES }
+        Self { spool, memory_left: LOADED_BYTES }
     }
 
-    pub fn load(&mut self, buffer: &mut Stored) -> Result<()> {
-        let &mut Stored::Compressed(ref extent, compression, size) = buffer else { return Ok(()) };
+    pub fn load(&mut self, buffer: &mut IpcBuffer) -> Result<()> {
+        let &mut IpcBuffer::Compressed(ref extent, compression, size) = buffer else {
+            return Ok(());
+        };
         let input = extent.reader(INPUT_BYTES);
         let reader: Reader = match compression {
             CompressionType::LZ4_FRAME => Box::new(lz4_flex::frame::FrameDecoder::new(input)),
@@ -75,13 +77,13 @@ impl Loader {
             _ => return Err(damaged("it is compressed in an unknown way")),
         };
         let mut reader = reader.take(size.saturating_add(1));
-        *buffer = if size <= self.room {
-            self.room -= size;
+        *buffer = if size <= self.memory_left {
+            self.memory_left -= size;
             let mut bytes = Vec::with_capacity(size as usize);
             reader.read_to_end(&mut bytes).map_err(undecodable)?;
-            Stored::InMemory(bytes.into())
+            IpcBuffer::InMemory(bytes.into())
         } else {
-            Stored::InFile(self.spool.keep(reader)?)
+            IpcBuffer::InFile(self.spool.keep(reader)?)
         };
         if buffer.len() != size {
             return Err(damaged("a buffer is not of the size that it says"));

@@ -8,14 +8,14 @@ use arrow_ipc::{FieldNode, MetadataVersion, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, UnionMode};
 use dspack_arrow::types::{children, is_binary};
 
-use super::buffers::{Loader, Stored};
+use super::buffers::{Decompressor, IpcBuffer};
 use crate::columnar::{Extent, Piece, damaged};
 use crate::{Error, Result};
 
 /// Nulls take no bytes, so nothing else bounds their number. pyarrow writes no longer array.
-const MOST_FREE_SLOTS: u64 = i32::MAX as u64;
+const MAX_NULL_SLOTS: u64 = i32::MAX as u64;
 
-pub(super) struct Layout {
+pub(super) struct BatchLayout {
     number: usize,
     pub rows: u64,
     pub columns: Vec<Node>,
@@ -33,23 +33,23 @@ pub(super) struct Sizes {
 pub(super) struct Node {
     pub arrow: DataType,
     pub len: u64,
-    pub nulls: Option<Stored>,
-    pub buffers: Vec<Stored>,
+    pub nulls: Option<IpcBuffer>,
+    pub buffers: Vec<IpcBuffer>,
     pub children: Vec<Node>,
     pub dictionary: Option<ArrayData>,
 }
 
-/// What a batch lists, in the order of a walk through the fields.
-struct Lists<'a> {
+/// The batch's nodes and buffers that no field has taken yet. Fields take them depth first.
+struct NodeReader<'a> {
     nodes: std::vec::IntoIter<FieldNode>,
-    buffers: std::vec::IntoIter<Stored>,
+    buffers: std::vec::IntoIter<IpcBuffer>,
     view_buffer_counts: std::vec::IntoIter<i64>,
     version: MetadataVersion,
     dictionaries: &'a HashMap<i64, ArrayRef>,
     sizes: Sizes,
 }
 
-impl Layout {
+impl BatchLayout {
     pub fn new(
         number: usize,
         batch: RecordBatch,
@@ -62,10 +62,10 @@ impl Layout {
             let compression = batch.compression().map(|compression| compression.codec());
             let buffers = batch.buffers().into_iter().flatten();
             let buffers =
-                buffers.map(|it| Stored::new(body.part(it.offset(), it.length())?, compression));
+                buffers.map(|it| IpcBuffer::new(body.part(it.offset(), it.length())?, compression));
             let buffers = buffers.collect::<Result<Vec<_>>>()?;
-            let all = buffers.iter().map(Stored::len).fold(0, u64::saturating_add);
-            let mut lists = Lists {
+            let all = buffers.iter().map(IpcBuffer::len).fold(0, u64::saturating_add);
+            let mut reader = NodeReader {
                 nodes: Vec::from_iter(batch.nodes().into_iter().flatten().copied()).into_iter(),
                 buffers: buffers.into_iter(),
                 view_buffer_counts: Vec::from_iter(
@@ -76,21 +76,21 @@ impl Layout {
                 dictionaries,
                 sizes: Sizes { all, binary: 0, in_file: body.len() },
             };
-            let rows = lists.length(batch.length())?;
+            let rows = reader.length(batch.length())?;
             let columns: Vec<_> =
-                schema.fields().iter().map(|it| lists.node(it)).collect::<Result<_>>()?;
+                schema.fields().iter().map(|it| reader.node(it)).collect::<Result<_>>()?;
             if columns.iter().any(|column| column.len != rows)
-                || lists.nodes.len() + lists.buffers.len() > 0
+                || reader.nodes.len() + reader.buffers.len() > 0
             {
                 return Err(mismatch());
             }
-            Ok(Self { number, rows, columns, sizes: lists.sizes })
+            Ok(Self { number, rows, columns, sizes: reader.sizes })
         };
         read().map_err(|error| in_batch(number, error))
     }
 
-    pub fn load(&mut self, loader: &mut Loader) -> Result<()> {
-        let loaded = self.columns.iter_mut().try_for_each(|column| column.load(loader));
+    pub fn load(&mut self, decompressor: &mut Decompressor) -> Result<()> {
+        let loaded = self.columns.iter_mut().try_for_each(|column| column.load(decompressor));
         loaded.map_err(|error| self.blame(error))
     }
 
@@ -98,7 +98,7 @@ impl Layout {
         in_batch(self.number, error)
     }
 
-    /// A piece of so many average rows, without its batches.
+    /// A piece of `rows` average rows, without its batches.
     pub fn piece(&self, rows: u64) -> Piece {
         let part = |size: u64| size as f64 * rows as f64 / self.rows.max(1) as f64;
         Piece {
@@ -120,16 +120,16 @@ pub(super) fn mismatch() -> Error {
 }
 
 impl Node {
-    fn load(&mut self, loader: &mut Loader) -> Result<()> {
-        self.nulls.iter_mut().chain(&mut self.buffers).try_for_each(|it| loader.load(it))?;
-        self.children.iter_mut().try_for_each(|child| child.load(loader))
+    fn load(&mut self, decompressor: &mut Decompressor) -> Result<()> {
+        self.nulls.iter_mut().chain(&mut self.buffers).try_for_each(|it| decompressor.load(it))?;
+        self.children.iter_mut().try_for_each(|child| child.load(decompressor))
     }
 }
 
-impl Lists<'_> {
+impl NodeReader<'_> {
     fn length(&self, len: i64) -> Result<u64> {
-        let most = MOST_FREE_SLOTS.max(self.sizes.all.saturating_mul(8));
-        u64::try_from(len).ok().filter(|&len| len <= most).ok_or_else(mismatch)
+        let max = MAX_NULL_SLOTS.max(self.sizes.all.saturating_mul(8));
+        u64::try_from(len).ok().filter(|&len| len <= max).ok_or_else(mismatch)
     }
 
     fn node(&mut self, field: &Field) -> Result<Node> {
@@ -156,8 +156,10 @@ impl Lists<'_> {
             return Err(mismatch());
         }
         if is_binary(arrow) {
-            self.sizes.binary =
-                buffers[1..].iter().map(Stored::len).fold(self.sizes.binary, u64::saturating_add);
+            self.sizes.binary = buffers[1..]
+                .iter()
+                .map(IpcBuffer::len)
+                .fold(self.sizes.binary, u64::saturating_add);
         }
         let ends = if let DataType::RunEndEncoded(ends, _) = arrow { Some(ends) } else { None };
         let children = ends.into_iter().chain(children(arrow)).map(|child| self.node(child));
@@ -173,7 +175,7 @@ impl Lists<'_> {
     }
 }
 
-/// A column that is all null may have none.
+/// A column that is all null may have no dictionary.
 pub(super) fn dictionary_of(field: &Field, all: &HashMap<i64, ArrayRef>) -> Option<ArrayData> {
     #[expect(deprecated, reason = "the library finds its own dictionaries in no other way")]
     all.get(&field.dict_id()?).map(|values| values.to_data())

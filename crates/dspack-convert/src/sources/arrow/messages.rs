@@ -9,7 +9,7 @@ use crate::{Error, Result};
 
 const MAGIC: &[u8; 6] = b"ARROW1";
 const FEATHER_1: &[u8] = b"FEA1";
-/// It stands before the length of each message, since Arrow 0.15.
+/// Precedes the length of each message, since Arrow 0.15.
 const CONTINUATION: [u8; 4] = [0xff; 4];
 
 pub(super) fn has_magic(head: &[u8]) -> bool {
@@ -27,9 +27,9 @@ pub(super) struct Message {
 }
 
 pub(super) enum Messages {
-    /// With where the messages start, the next one last.
+    /// With the offsets of the unread messages, in reverse order.
     File(Extent, Vec<i64>),
-    /// With what is left of it.
+    /// The unread part of a stream.
     Stream(Extent),
 }
 
@@ -97,10 +97,10 @@ impl Messages {
     }
 }
 
-/// `None` for the mark of the end.
+/// `None` at the end-of-stream marker.
 fn split_message(rest: &mut Extent) -> Result<Option<Message>> {
     let mut split = |len: i64| match u64::try_from(len) {
-        Ok(len) if len <= rest.len() => Ok((rest.part(0, len)?, *rest = rest.from(len)?).0),
+        Ok(len) if len <= rest.len() => std::mem::replace(rest, rest.from(len)?).part(0, len),
         _ => Err(damaged("it ends within a message")),
     };
     let mut len = split(4)?.first()?;
@@ -119,7 +119,7 @@ pub(super) fn parse(header: &[u8]) -> Result<arrow_ipc::Message<'_>> {
     decoding(|| root_as_message(header).map_err(first_line))
 }
 
-/// The verifier of flatbuffers goes on to list the fields that led to the fault.
+/// The rest of the flatbuffer verifier's message is a trace of field names.
 fn first_line(error: impl ToString) -> String {
     let text = error.to_string();
     format!(

@@ -17,10 +17,10 @@ use arrow_data::ArrayData;
 use arrow_ipc::reader::read_dictionary;
 use arrow_ipc::{FieldNode, RecordBatch};
 use arrow_schema::Schema;
-use buffers::{Loader, Stored};
+use buffers::{Decompressor, IpcBuffer};
 use dspack::FieldPath;
 use dspack_arrow::types::leaves;
-use layout::{Layout, dictionary_of};
+use layout::{BatchLayout, dictionary_of};
 use messages::{Message, Messages};
 
 use super::{Format, Special};
@@ -42,10 +42,10 @@ static KIND: FileKind = FileKind {
     has_magic: messages::has_magic,
 };
 
-/// A batch of up to this many jobs' size is one job, and is decompressed on that job's thread.
+/// A batch of up to this many times a job's size is one job, and is decompressed on its thread.
 const SMALL_BATCH_JOBS: u64 = 4;
-/// For rows that take no bytes, such as nulls.
-const MOST_PIECE_ROWS: u64 = 1 << 16;
+/// Bounds a piece whose rows take no bytes, such as nulls.
+const MAX_PIECE_ROWS: u64 = 1 << 16;
 
 struct Arrow {
     messages: Messages,
@@ -54,57 +54,64 @@ struct Arrow {
     spool: Spool,
     limits: Limits,
     file_size: u64,
-    /// What the messages so far stand for. A footer may list one of them many times.
+    /// The expanded size of the messages so far. A footer may list one message many times.
     expanded: u64,
     batches_read: usize,
-    /// The batch that was too long to be skipped.
-    waiting: Option<Layout>,
-    /// A large batch, and its rows that are in no piece yet.
-    large: Option<(Arc<Layout>, Range<u64>)>,
+    /// The batch at which `skip` stopped.
+    peeked: Option<BatchLayout>,
+    /// A large batch that is being sliced, and its remaining rows.
+    large: Option<(Arc<BatchLayout>, Range<u64>)>,
 }
 
 impl Arrow {
     fn open(context: &Context, part: &Part) -> Result<Box<dyn Table>> {
         let file = part.open(context)?;
-        let (file_size, (messages, schema)) = (file.len(), Messages::open(file)?);
+        let file_size = file.len();
+        let (messages, schema) = Messages::open(file)?;
         if messages.lacks_end() {
             let label = part.label(context);
             context.warn(format!("{label} has no end marker, so its writer may not have finished"));
         }
-        let (dictionaries, spool) = (HashMap::new(), Spool::new(context));
         Ok(Box::new(Self {
             messages,
             schema,
-            dictionaries,
-            spool,
+            dictionaries: HashMap::new(),
+            spool: Spool::new(context),
             limits: context.limits,
             file_size,
             expanded: 0,
             batches_read: 0,
-            waiting: None,
+            peeked: None,
             large: None,
         }))
     }
 
-    /// Takes in the dictionaries before it.
-    fn next_batch(&mut self) -> Result<Option<Layout>> {
-        if self.waiting.is_some() {
-            return Ok(self.waiting.take());
+    /// Also reads the dictionaries that come before the batch.
+    fn next_batch(&mut self) -> Result<Option<BatchLayout>> {
+        if self.peeked.is_some() {
+            return Ok(self.peeked.take());
         }
         while let Some(Message { header, body }) = self.messages.next()? {
             let message = messages::parse(&header)?;
             if let Some(batch) = message.header_as_record_batch() {
-                self.count(batch, &body)?;
+                self.check_expansion(batch, &body)?;
                 self.batches_read += 1;
                 let (schema, dictionaries) = (&self.schema, &self.dictionaries);
                 let number = self.batches_read - 1;
-                return Layout::new(number, batch, message.version(), &body, schema, dictionaries)
-                    .map(Some);
+                return BatchLayout::new(
+                    number,
+                    batch,
+                    message.version(),
+                    &body,
+                    schema,
+                    dictionaries,
+                )
+                .map(Some);
             }
             let dictionary = message.header_as_dictionary_batch();
             let dictionary =
                 dictionary.ok_or_else(|| damaged("a message is no batch and no dictionary"))?;
-            dictionary.data().map_or(Ok(()), |values| self.count(values, &body))?;
+            dictionary.data().map_or(Ok(()), |values| self.check_expansion(values, &body))?;
             let (body, dictionaries) = (body.to_vec()?.into(), &mut self.dictionaries);
             decoding(|| {
                 read_dictionary(&body, dictionary, &self.schema, dictionaries, &message.version())
@@ -113,13 +120,13 @@ impl Arrow {
         Ok(None)
     }
 
-    /// Goes by what a batch claims, before any of it is decompressed.
-    fn count(&mut self, batch: RecordBatch, body: &Extent) -> Result<()> {
+    /// Checks the sizes that a batch claims against the limits, before it is decompressed.
+    fn check_expansion(&mut self, batch: RecordBatch, body: &Extent) -> Result<()> {
         let compression = batch.compression().map(|compression| compression.codec());
         // A buffer that cannot be found is reported when the batch is read.
         let sizes = batch.buffers().into_iter().flatten().filter_map(|buffer| {
             let extent = body.part(buffer.offset(), buffer.length()).ok()?;
-            Some(Stored::new(extent, compression).ok()?.len())
+            Some(IpcBuffer::new(extent, compression).ok()?.len())
         });
         let slots =
             batch.nodes().into_iter().flatten().map(FieldNode::length).chain([batch.length()]);
@@ -135,28 +142,28 @@ impl Table for Arrow {
     }
 
     fn next_piece(&mut self, goal: usize) -> Result<Option<Piece>> {
-        let (most_bytes, limits) = (SMALL_BATCH_JOBS * goal as u64, self.limits);
+        let (max_bytes, limits) = (SMALL_BATCH_JOBS * goal as u64, self.limits);
         loop {
             if let Some((layout, left)) = self.large.as_mut().filter(|(_, left)| !left.is_empty()) {
                 let fitting = goal as f64 * layout.rows as f64 / layout.sizes.all.max(1) as f64;
-                let len = (fitting as u64).clamp(1, MOST_PIECE_ROWS).min(left.end - left.start);
+                let len = (fitting as u64).clamp(1, MAX_PIECE_ROWS).min(left.end - left.start);
                 let rows = left.start..left.start + len;
                 left.start = rows.end;
-                let batches = Box::new(slice::batches(layout.clone(), rows, most_bytes, limits));
+                let batches = Box::new(slice::batches(layout.clone(), rows, max_bytes, limits));
                 return Ok(Some(Piece { batches, ..layout.piece(len) }));
             }
             self.large = None;
             let Some(mut layout) = self.next_batch()? else { return Ok(None) };
-            let (rows, mut loader) = (layout.rows, Loader::new(self.spool.another()));
-            if layout.sizes.all > most_bytes || rows > MOST_PIECE_ROWS {
-                layout.load(&mut loader)?;
+            let (rows, mut decompressor) = (layout.rows, Decompressor::new(self.spool.another()));
+            if layout.sizes.all > max_bytes || rows > MAX_PIECE_ROWS {
+                layout.load(&mut decompressor)?;
                 self.large = Some((Arc::new(layout), 0..rows));
                 continue;
             }
             let piece = layout.piece(rows);
-            let read = std::iter::once_with(move || match layout.load(&mut loader) {
+            let read = std::iter::once_with(move || match layout.load(&mut decompressor) {
                 Ok(()) => {
-                    (None, Some(slice::batches(Arc::new(layout), 0..rows, 2 * most_bytes, limits)))
+                    (None, Some(slice::batches(Arc::new(layout), 0..rows, 2 * max_bytes, limits)))
                 }
                 Err(error) => (Some(Err(error)), None),
             });
@@ -167,12 +174,12 @@ impl Table for Arrow {
         }
     }
 
-    fn skip(&mut self, most: u64) -> Result<u64> {
+    fn skip(&mut self, max_rows: u64) -> Result<u64> {
         let mut skipped = 0;
         self.large = None;
         while let Some(layout) = self.next_batch()? {
-            if layout.rows > most - skipped {
-                self.waiting = Some(layout);
+            if layout.rows > max_rows - skipped {
+                self.peeked = Some(layout);
                 break;
             }
             skipped += layout.rows;

@@ -10,8 +10,8 @@ use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::{ArrayData, MAX_INLINE_VIEW_LEN};
 use arrow_schema::{DataType, Field, FieldRef, UnionFields, UnionMode};
 
-use super::buffers::Stored;
-use super::layout::{Layout, Node, mismatch};
+use super::buffers::IpcBuffer;
+use super::layout::{BatchLayout, Node, mismatch};
 use crate::columnar::{Columns, damaged, decoding};
 use crate::limits::Limits;
 use crate::{Error, Result};
@@ -19,20 +19,20 @@ use crate::{Error, Result};
 /// The strings of neighbouring views usually lie together.
 const READ_AHEAD_BYTES: u64 = 16 << 10;
 
-/// `rows`, in batches that each take at most `most_bytes` or are a single row.
+/// `rows`, in batches that each take at most `max_bytes` or are a single row.
 pub(super) fn batches(
-    layout: Arc<Layout>,
+    layout: Arc<BatchLayout>,
     mut rows: Range<u64>,
-    most_bytes: u64,
+    max_bytes: u64,
     limits: Limits,
 ) -> impl Iterator<Item = Result<Columns>> + Send {
     let mut len = rows.end - rows.start;
-    // Only views of the same bytes make a row larger than its batch.
+    // A row can be larger than its whole batch if its views share bytes.
     let one_row = layout.sizes.all.saturating_add(limits.row_size as u64);
     std::iter::from_fn(move || {
         while !rows.is_empty() {
             len = len.min(rows.end - rows.start);
-            let mut slicer = Slicer { room: if len == 1 { one_row } else { most_bytes } };
+            let mut slicer = Slicer { bytes_left: if len == 1 { one_row } else { max_bytes } };
             let taken = rows.start..rows.start + len;
             match layout.columns.iter().map(|it| slicer.array(it, taken.clone())).collect() {
                 Ok(arrays) => {
@@ -60,10 +60,10 @@ impl From<Error> for Stop {
 }
 
 /// An array's type, buffers and children.
-type Parts = (DataType, Vec<Buffer>, Vec<ArrayData>);
+type ArrayParts = (DataType, Vec<Buffer>, Vec<ArrayData>);
 
 struct Slicer {
-    room: u64,
+    bytes_left: u64,
 }
 
 impl Slicer {
@@ -84,7 +84,7 @@ impl Slicer {
         node: &Node,
         slots: Range<u64>,
         nulls: Option<&NullBuffer>,
-    ) -> Result<Parts, Stop> {
+    ) -> Result<ArrayParts, Stop> {
         use DataType::*;
         let width =
             if matches!(node.arrow, LargeUtf8 | LargeBinary | LargeList(_) | LargeListView(_)) {
@@ -143,17 +143,22 @@ impl Slicer {
     }
 
     fn spend(&mut self, bytes: u64) -> Result<(), Stop> {
-        self.room = self.room.checked_sub(bytes).ok_or(Stop::TooLarge)?;
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(Stop::TooLarge)?;
         Ok(())
     }
 
-    fn values(&mut self, buffer: &Stored, width: u64, slots: Range<u64>) -> Result<Buffer, Stop> {
+    fn values(
+        &mut self,
+        buffer: &IpcBuffer,
+        width: u64,
+        slots: Range<u64>,
+    ) -> Result<Buffer, Stop> {
         let bytes = scaled(slots, width);
         self.spend(bytes.end.saturating_sub(bytes.start))?;
         Ok(buffer.read(bytes)?)
     }
 
-    fn bits(&mut self, buffer: &Stored, slots: &Range<u64>) -> Result<BooleanBuffer, Stop> {
+    fn bits(&mut self, buffer: &IpcBuffer, slots: &Range<u64>) -> Result<BooleanBuffer, Stop> {
         let bytes = self.values(buffer, 1, slots.start / 8..slots.end.div_ceil(8))?;
         Ok(BooleanBuffer::new(
             bytes,
@@ -165,7 +170,7 @@ impl Slicer {
     /// Integers that must not be negative.
     fn integers(
         &mut self,
-        buffer: &Stored,
+        buffer: &IpcBuffer,
         width: u64,
         slots: Range<u64>,
     ) -> Result<Vec<u64>, Stop> {
@@ -178,10 +183,10 @@ impl Slicer {
         Ok(bytes.chunks(width as usize).map(read).collect::<Option<_>>().ok_or_else(outside)?)
     }
 
-    /// Offsets that start from 0, and what they span.
+    /// The slots' offsets rebased to 0, and the range of values that they cover.
     fn offsets(
         &mut self,
-        buffer: &Stored,
+        buffer: &IpcBuffer,
         width: u64,
         slots: Range<u64>,
     ) -> Result<(Buffer, Range<u64>), Stop> {
@@ -198,8 +203,8 @@ impl Slicer {
     /// The offsets and the bytes of the strings.
     fn views(
         &mut self,
-        views: &Stored,
-        data: &[Stored],
+        views: &IpcBuffer,
+        data: &[IpcBuffer],
         slots: Range<u64>,
         nulls: Option<&NullBuffer>,
     ) -> Result<Vec<Buffer>, Stop> {
@@ -235,7 +240,7 @@ impl Slicer {
         fields: &UnionFields,
         mode: UnionMode,
         slots: Range<u64>,
-    ) -> Result<Parts, Stop> {
+    ) -> Result<ArrayParts, Stop> {
         let ids = self.values(&node.buffers[0], 1, slots.clone())?;
         let mut offsets =
             node.buffers.get(1).map(|it| self.integers(it, 4, slots.clone())).transpose()?;
@@ -257,7 +262,7 @@ impl Slicer {
         ))
     }
 
-    fn runs(&mut self, ends: &Node, values: &Node, slots: Range<u64>) -> Result<Parts, Stop> {
+    fn runs(&mut self, ends: &Node, values: &Node, slots: Range<u64>) -> Result<ArrayParts, Stop> {
         let ([stored], width) = (&*ends.buffers, fixed_width(&ends.arrow)?) else {
             return Err(mismatch().into());
         };
@@ -283,7 +288,7 @@ impl Slicer {
     }
 }
 
-/// Gives the span of some starts and sizes, and makes the starts count from its beginning.
+/// Gives the range that covers all `(start, size)` pairs, and makes the starts relative to it.
 fn rebase(spans: Vec<(&mut u64, u64)>) -> Range<u64> {
     let used = || spans.iter().filter(|(_, size)| *size > 0);
     let first = used().map(|(start, _)| **start).min().unwrap_or(0);
