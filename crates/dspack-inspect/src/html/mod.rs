@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
-/// Shows a value as text, in an element or in a quoted attribute. Control characters are spelled.
+/// Shows a value as text, in an element or in a quoted attribute. Control characters are escaped.
 pub(crate) struct Text<T>(pub T);
 
 impl<T: Display> Display for Text<T> {

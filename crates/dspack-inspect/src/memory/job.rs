@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::limits::Limits;
 use super::process::{Process, Role};
-use super::procfs::{Entry, Reading};
+use super::procfs::{Entry, Snapshot};
 use super::series::{Series, Work};
 use super::smaps::{FileId, Usage};
 use super::sys::{self, Space};
@@ -22,7 +22,7 @@ pub(super) struct Totals {
     /// What `top` would add up to. It is shown for contrast only.
     pub summed_rss: u64,
     pub processes: u64,
-    /// Of the process that has the most.
+    /// The highest count in any one process.
     pub descriptors: u64,
 }
 
@@ -82,7 +82,7 @@ pub(super) struct Job {
     pub command: String,
     pub limits: Limits,
     pub live: BTreeMap<u32, Process>,
-    /// Some of those that have ended: see [`Process::rank`].
+    /// A bounded selection of the processes that have ended: see [`Process::rank`].
     pub ended: Vec<Process>,
     pub processes_seen: u64,
     pub ended_midway: u64,
@@ -135,10 +135,10 @@ impl Job {
         self.live.values().chain(&self.ended)
     }
 
-    /// Cheap enough to do between samples, which would miss a burst.
-    pub fn glance(&mut self) {
+    /// Reads the usage of /dev/shm. That is cheap enough to do between samples, to catch bursts.
+    pub fn poll(&mut self) {
         self.seconds = self.start.elapsed().as_secs_f64();
-        // A container has its own.
+        // Through the process's root, since a container has its own /dev/shm.
         if let Some(space) = sys::space(&format!("/proc/{}/root/dev/shm", self.root)) {
             self.dev_shm = Some(space);
             self.peak_dev_shm = self.peak_dev_shm.max(space.used);
@@ -149,9 +149,9 @@ impl Job {
         self.first.as_ref().zip(Entry::of(self.root)).is_some_and(|(then, now)| then.is(&now))
     }
 
-    /// Notes who is left.
+    /// Updates which processes still run when the watch ends.
     pub fn finish(&mut self) {
-        self.glance();
+        self.poll();
         self.count_kills();
         self.members();
     }
@@ -162,7 +162,7 @@ impl Job {
     }
 
     pub fn sample(&mut self) {
-        self.glance();
+        self.poll();
         self.count_kills();
         let (mut totals, mut most_shared) = (Totals::default(), 0);
         let (mut mapped, mut open) = (HashMap::<FileId, u64>::new(), HashMap::new());
@@ -170,21 +170,21 @@ impl Job {
         let members = self.members();
         let ended = ran - self.live.len();
         for entry in &members {
-            let Some(reading) = self.read(entry) else { continue };
-            let usage = reading.mappings.usage;
+            let Some(snapshot) = self.read(entry) else { continue };
+            let usage = snapshot.mappings.usage;
             totals.private += usage.private;
-            totals.shared += usage.part_of_shared;
+            totals.shared += usage.shared_pss;
             most_shared = most_shared.max(usage.shared);
             totals.page_tables += usage.page_tables;
             totals.summed_rss += usage.rss;
             totals.processes += 1;
-            totals.descriptors = totals.descriptors.max(reading.descriptors.count());
-            for (file, part) in reading.mappings.shared_memory {
+            totals.descriptors = totals.descriptors.max(snapshot.descriptors.count());
+            for (file, part) in snapshot.mappings.shared_memory {
                 *mapped.entry(file).or_default() += part;
             }
-            open.extend(reading.open_shared_memory);
+            open.extend(snapshot.open_shared_memory);
         }
-        // A process that came or went during the sample took its part along.
+        // The sum of shares is too low if a process started or ended during the sample.
         totals.shared = totals.shared.max(most_shared);
         // An open file tells its whole size, which includes the pages that nobody has mapped.
         mapped.extend(open);
@@ -205,7 +205,7 @@ impl Job {
         self.history.push(self.seconds, &totals, self.dev_shm.map_or(0, |it| it.used));
     }
 
-    /// Those known already, even if orphaned since, and their descendants. Parents come first.
+    /// The known processes, even if orphaned since, and their descendants. Parents come first.
     fn members(&mut self) -> Vec<Entry> {
         let mut others = Entry::all();
         others.retain(|it| it.pid != std::process::id());
@@ -236,7 +236,7 @@ impl Job {
         }
     }
 
-    fn read(&mut self, entry: &Entry) -> Option<Reading> {
+    fn read(&mut self, entry: &Entry) -> Option<Snapshot> {
         let (time, is_root) = (self.seconds, entry.pid == self.root);
         let parent = self.live.get(&entry.parent).and_then(Process::as_parent);
         let new = || Process::new(entry.clone(), !is_root, self.was_running, time);
@@ -250,34 +250,34 @@ impl Job {
         if process.entry.name != entry.name {
             (process.entry.name, process.command) = (entry.name.clone(), entry.command());
         }
-        let reading = match Reading::of(entry)? {
-            Ok(reading) => reading,
+        let snapshot = match Snapshot::of(entry)? {
+            Ok(snapshot) => snapshot,
             Err(error) => {
-                process.refusal = Some(error.kind().to_string());
+                process.error = Some(error.kind().to_string());
                 return None;
             }
         };
-        let usage = &reading.mappings.usage;
+        let usage = &snapshot.mappings.usage;
         // Between `vfork` and `exec` a child has no memory but its parent's.
         let figures = |it: &Usage| (it.private, it.rss, it.page_tables);
         if entry.is_fork && parent.is_some_and(|it| figures(&it.usage) == figures(usage)) {
             return None;
         }
-        process.refusal = None;
-        process.record(time, &reading, parent);
+        process.error = None;
+        process.record(time, &snapshot, parent);
         if process.is_working_worker() {
             self.saw_worker_of(entry.parent);
         }
-        Some(reading)
+        Some(snapshot)
     }
 
     fn saw_worker_of(&mut self, pid: u32) {
         self.work.saw_worker(self.seconds);
         // A fork server's children work for its parent.
         let server = self.live.get(&pid).filter(|it| it.role == Role::Helper);
-        let employer = server.map_or(pid, |it| it.entry.parent);
-        if let Some(employer) = self.live.get_mut(&employer) {
-            employer.work.saw_worker(self.seconds);
+        let owner = server.map_or(pid, |it| it.entry.parent);
+        if let Some(owner) = self.live.get_mut(&owner) {
+            owner.work.saw_worker(self.seconds);
         }
     }
 }

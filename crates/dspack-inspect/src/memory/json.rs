@@ -37,7 +37,7 @@ fn process(process: &Process, job: &Job) -> Value {
         "name": entry.name,
         "command": process.command,
         "ended": !job.live.get(&entry.pid).is_some_and(|it| it.entry.is(entry)),
-        "error": process.refusal,
+        "error": process.error,
         "peak": process.was_read().then_some(peak),
         "descriptor_limit": process.descriptors.limit,
         "history": {

@@ -39,7 +39,7 @@ impl Live {
     }
 
     pub fn show(&mut self, job: &Job) {
-        match (&mut *self, sys::terminal().filter(|it| it.is_ours)) {
+        match (&mut *self, sys::terminal().filter(|it| it.is_foreground)) {
             (Self::Log { next }, _) if job.seconds >= *next && job.samples > 0 => {
                 *next = job.seconds + job.seconds.clamp(2.0, LONGEST_LOG_PAUSE);
                 write(&(text::status(job) + "\n"));
@@ -55,7 +55,7 @@ impl Live {
                 let before = drawn_on.take();
                 let mut codes =
                     if before == Some(terminal) { String::new() } else { release(before) };
-                if terminal.takes_lines && terminal.rows >= 4 * FOOTER_ROWS {
+                if terminal.is_canonical && terminal.rows >= 4 * FOOTER_ROWS {
                     codes += &footer(job, terminal, before != Some(terminal));
                     *drawn_on = Some(terminal);
                 }
@@ -75,7 +75,7 @@ impl Live {
     }
 }
 
-/// In one call, which a terminal does not interleave with another process's.
+/// Writes in one call, so that the job's own output cannot land in the middle.
 fn write(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
@@ -87,7 +87,7 @@ fn erase(lines: usize) -> String {
 /// Keeps scrolling off the last rows and writes there, between saving the cursor and restoring it.
 fn footer(job: &Job, terminal: Terminal, is_new: bool) -> String {
     let last = terminal.rows - FOOTER_ROWS;
-    // Down and up again scrolls if the cursor is too low, and keeps its column.
+    // Moving down and up again makes room if the cursor is near the bottom, and keeps its column.
     let room = format!("{}\x1b[{FOOTER_ROWS}A", "\x1bD".repeat(FOOTER_ROWS));
     let mut codes = format!("{}\x1b7\x1b[1;{last}r\x1b[0;7m", if is_new { &room } else { "" });
     let lines: [_; FOOTER_ROWS] = [format!("dspack mem, {}", text::status(job)), text::so_far(job)];
@@ -101,7 +101,7 @@ fn footer(job: &Job, terminal: Terminal, is_new: bool) -> String {
 /// Gives the footer's rows back, if there is one.
 fn release(drawn_on: Option<Terminal>) -> String {
     let (Some(then), Some(now)) = (drawn_on, sys::terminal()) else { return String::new() };
-    if now.takes_lines {
+    if now.is_canonical {
         // A resized window has moved the rows, but they are still after the cursor.
         return "\x1b7\x1b[r\x1b8\x1b[J".into();
     }

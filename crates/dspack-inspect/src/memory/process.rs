@@ -1,11 +1,11 @@
 //! One process over its life, and what its own figures suggest.
 
 use super::MIB;
-use super::procfs::{Descriptors, Entry, Reading};
+use super::procfs::{Descriptors, Entry, Snapshot};
 use super::series::{Series, Trend, Work};
 use super::smaps::Usage;
 
-/// Less than this in one process is not worth anyone's time.
+/// The smallest amount in one process that is reported.
 pub(super) const NOTABLE: u64 = 32 * MIB;
 const NOTABLE_DESCRIPTORS: u64 = 50;
 const BARE_INTERPRETER: u64 = 16 * MIB;
@@ -58,25 +58,25 @@ pub(super) struct Process {
     pub entry: Entry,
     pub command: String,
     pub role: Role,
-    /// Its birth was not seen, so that what it got from its parent is not known.
+    /// It started before the watch, so the memory that it inherited is not known.
     pub was_running: bool,
     /// Why it could not be read when last tried.
-    pub refusal: Option<String>,
+    pub error: Option<String>,
     pub first_seen: f64,
     pub last_seen: f64,
     pub work: Work,
     pub is_starting: bool,
     pub uses_gpu: bool,
     pub now: Usage,
-    /// The greatest of each figure, which need not have come together.
+    /// The peak of each figure. They need not date from the same moment.
     pub peak: Usage,
     pub descriptors: Descriptors,
     pub peak_descriptors: Descriptors,
-    /// The most of its libraries that it, or the parent that it was forked from, had in memory.
+    /// The peak resident size of its libraries, or for a fork that of its parent if larger.
     pub libraries: u64,
     /// What it had allocated when it was forked.
     pub inherited: u64,
-    /// The most that it can have copied of that.
+    /// An upper bound on the part of `inherited` that it has copied.
     pub copied_at_most: u64,
     pub copied: Series,
     pub private: Series,
@@ -93,7 +93,7 @@ impl Process {
             entry,
             command,
             was_running,
-            refusal: None,
+            error: None,
             first_seen: time,
             last_seen: time,
             work: Work { since: time, last_worker: None },
@@ -128,23 +128,23 @@ impl Process {
         self.was_read().then_some(Parent { usage: self.now, libraries: self.libraries })
     }
 
-    pub fn record(&mut self, time: f64, reading: &Reading, parent: Option<Parent>) {
-        let usage = reading.mappings.usage;
+    pub fn record(&mut self, time: f64, snapshot: &Snapshot, parent: Option<Parent>) {
+        let usage = snapshot.mappings.usage;
         self.libraries = self.libraries.max(usage.libraries);
         if let Some(parent) = parent.filter(|_| self.entry.is_fork) {
             self.libraries = self.libraries.max(parent.libraries);
             self.record_copying(time, &usage, &parent.usage);
         }
         let was_starting = self.is_starting;
-        // It may have been seen before its interpreter got as far as the pipe.
+        // An earlier sample may have come before the interpreter opened the pipe.
         let may_start = was_starting || self.now.allocated() < BARE_INTERPRETER;
-        self.is_starting = may_start && self.role == Role::Spawned && reading.reads_a_pipe_twice;
+        self.is_starting = may_start && self.role == Role::Spawned && snapshot.reads_a_pipe_twice;
         let imports = self.libraries > self.libraries_at_start + self.libraries_at_start / 8 + MIB;
         if was_starting || self.is_starting || imports {
             (self.work.since, self.libraries_at_start) = (time, self.libraries);
         }
-        (self.last_seen, self.now, self.descriptors) = (time, usage, reading.descriptors);
-        self.uses_gpu |= reading.mappings.uses_gpu;
+        (self.last_seen, self.now, self.descriptors) = (time, usage, snapshot.descriptors);
+        self.uses_gpu |= snapshot.mappings.uses_gpu;
         self.peak.raise_to(&usage);
         if self.descriptors.count() >= self.peak_descriptors.count() {
             self.peak_descriptors = self.descriptors;
@@ -154,7 +154,7 @@ impl Process {
         self.open.push(time, self.descriptors.count());
     }
 
-    /// What it inherited, and its parent still has, and is no longer shared, has been copied.
+    /// Inherited memory counts as copied if the parent still has it and it is no longer shared.
     fn record_copying(&mut self, time: f64, usage: &Usage, parent: &Usage) {
         if !self.was_read() {
             self.inherited = usage.allocated().min(parent.allocated());
@@ -162,8 +162,8 @@ impl Process {
         let kept = self.inherited.min(parent.allocated());
         let at_most = kept.saturating_sub(usage.shared).min(usage.private);
         self.copied_at_most = self.copied_at_most.max(at_most);
-        // Before we looked, parent and child may each have allocated what the other lacks, but
-        // hardly just as much.
+        // For a process that started before the watch, new allocations look like copies. Nearly
+        // equal totals in parent and child show that they really are copies.
         let is_sure =
             !self.was_running || usage.allocated().abs_diff(parent.allocated()) < at_most / 4;
         self.copied.push(time, if is_sure { at_most } else { at_most.min(usage.unshared) });
@@ -175,14 +175,14 @@ impl Process {
         self.libraries * 13 / 10
     }
 
-    /// Whether so much copying is more than a pass of the garbage collector over the imports,
-    /// which was measured at 0.2 to 0.3 times the libraries with torch.
+    /// Whether `bytes` is more than the garbage collector copies by visiting the imported modules.
+    /// That was measured at 0.2 to 0.3 times the libraries with torch.
     pub fn is_much_to_copy(&self, bytes: u64) -> bool {
         let had_data = self.inherited > self.imports() + NOTABLE;
         bytes >= NOTABLE.max(self.libraries * if had_data { 3 } else { 5 } / 10)
     }
 
-    /// What it keeps that is neither imported nor inherited, if that is much.
+    /// The memory that it keeps beyond its imports and what it inherited. None if that is little.
     pub fn own_data(&self) -> Option<OwnData> {
         let start = self.work.since;
         let (low, high) = self.allocated.settled(start)?;
@@ -228,6 +228,6 @@ impl Process {
 #[derive(Clone, Copy)]
 pub(super) struct OwnData {
     pub bytes: u64,
-    /// Working buffers, by contrast, come later and go up and down.
+    /// It was there from the start or is constant. Working buffers come later, and vary.
     pub looks_like_a_copy: bool,
 }

@@ -1,4 +1,4 @@
-//! Reads processes from /proc. Any of them may end, or be closed to us, at any moment.
+//! Reads processes from /proc. Any of them may end, or become unreadable, at any moment.
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
@@ -10,10 +10,9 @@ use super::smaps::{self, FileId, Mappings};
 const EXITING: u64 = 0x4;
 const FORKED_WITHOUT_EXEC: u64 = 0x40;
 
-/// Names in /proc are any bytes.
+/// The names of processes and files in /proc need not be UTF-8.
 pub(super) fn read(path: impl AsRef<Path>) -> io::Result<String> {
-    let bytes = fs::read(path)?;
-    Ok(String::from_utf8(bytes).unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into()))
+    Ok(String::from_utf8_lossy(&fs::read(path)?).into())
 }
 
 /// What follows `name` on the line that begins with it.
@@ -21,7 +20,7 @@ pub(super) fn after<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     text.lines().find_map(|line| line.strip_prefix(name))
 }
 
-/// What anyone may know of a process.
+/// From /proc/PID/stat, which every user may read.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Entry {
     pub pid: u32,
@@ -29,7 +28,7 @@ pub(super) struct Entry {
     /// In clock ticks since boot. It tells apart processes that had one PID.
     pub birth: u64,
     pub name: String,
-    /// It runs its parent's program, in pages that it got from its parent.
+    /// It was forked and has not called `exec`, so it started with its parent's pages.
     pub is_fork: bool,
 }
 
@@ -87,8 +86,8 @@ impl Descriptors {
     }
 }
 
-/// One look at one process.
-pub(super) struct Reading {
+/// One process's memory and descriptors at one moment.
+pub(super) struct Snapshot {
     pub mappings: Mappings,
     pub descriptors: Descriptors,
     /// The size of each piece of shared memory that it has open, mapped or not.
@@ -97,13 +96,13 @@ pub(super) struct Reading {
     pub reads_a_pipe_twice: bool,
 }
 
-impl Reading {
-    /// `None` if the process ended or changed its program meanwhile, which cuts its files short.
+impl Snapshot {
+    /// `None` if the process ended or called `exec` meanwhile, which truncates its /proc files.
     pub fn of(entry: &Entry) -> Option<io::Result<Self>> {
-        let reading = Self::read(entry.pid);
+        let snapshot = Self::read(entry.pid);
         let now = Entry::of(entry.pid)?;
-        let is_whole = reading.as_ref().map_or(true, |it| it.mappings.usage.rss > 0);
-        (now.is(entry) && now.is_fork == entry.is_fork && is_whole).then_some(reading)
+        let is_whole = snapshot.as_ref().map_or(true, |it| it.mappings.usage.rss > 0);
+        (now.is(entry) && now.is_fork == entry.is_fork && is_whole).then_some(snapshot)
     }
 
     fn read(pid: u32) -> io::Result<Self> {
@@ -114,7 +113,7 @@ impl Reading {
         let limits = read(format!("/proc/{pid}/limits")).unwrap_or_default();
         let limit = after(&limits, "Max open files")
             .and_then(|it| it.split_whitespace().next()?.parse().ok());
-        let mut reading = Self {
+        let mut snapshot = Self {
             mappings,
             descriptors: Descriptors { limit, ..Descriptors::default() },
             open_shared_memory: HashMap::new(),
@@ -122,15 +121,15 @@ impl Reading {
         };
         let mut pipes = HashSet::new();
         for link in fs::read_dir(format!("/proc/{pid}/fd"))?.flatten() {
-            reading.add_descriptor(&link, &mut pipes);
+            snapshot.add_descriptor(&link, &mut pipes);
         }
-        Ok(reading)
+        Ok(snapshot)
     }
 
     fn add_descriptor(&mut self, link: &fs::DirEntry, pipes: &mut HashSet<String>) {
         let Ok(target) = fs::read_link(link.path()) else { return };
         let target = target.to_string_lossy();
-        // Other files are not asked for their size, since their server may hang.
+        // Only shared memory gets a `stat`, which could hang on a network filesystem.
         if smaps::is_shared_memory(&target) {
             self.descriptors.shared_memory += 1;
             if let Ok(file) = fs::metadata(link.path()) {

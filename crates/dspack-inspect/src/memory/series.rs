@@ -3,7 +3,7 @@
 const MOST_POINTS: usize = 256;
 const SLICES: usize = 8;
 
-/// The least and the most that was seen in a span of time, which begins at `time` seconds.
+/// The minimum and the maximum in a span of time, which begins at `time` seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Point {
     pub time: f64,
@@ -11,19 +11,19 @@ pub(super) struct Point {
     pub high: u64,
 }
 
-/// Series that are given the same times keep the same spans.
+/// Points are merged by time alone, so series that were sampled together stay aligned.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Series {
     points: Vec<Point>,
     span: f64,
 }
 
-/// The part of a life that is judged. The default is all of it.
+/// The period in which growth counts. The default is the whole run.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Work {
     /// Growth before this time is start-up: imports, unpickling, loading what workers will read.
     pub since: f64,
-    /// When a worker was last seen. Saving and exiting may follow, and hide a rise that had ended.
+    /// When a worker was last seen. The level period after that must not hide a rise before it.
     pub last_worker: Option<f64>,
 }
 
@@ -103,27 +103,27 @@ impl Series {
         &points[..points.len() - falling]
     }
 
-    /// The least and the most in the later half of the time from `start` on.
+    /// The minimum and the maximum in the later half of the time from `start` on.
     pub fn settled(&self, start: f64) -> Option<(u64, u64)> {
         let points = self.working(start);
         let late = points[points.len() / 2..].iter();
         Some((late.clone().map(|it| it.low).min()?, late.map(|it| it.high).max()?))
     }
 
-    /// A rise of less than `least` is none.
+    /// A rise of less than `least` counts as level.
     pub fn trend(&self, work: Work, least: u64) -> Trend {
         let points = self.working(work.since);
         let end = work.last_worker.unwrap_or(f64::INFINITY);
         let with_workers = &points[..points.partition_point(|it| it.time <= end)];
         let is_most = points.last().is_some_and(|last| last.time - end <= end - work.since);
-        // A slow rise is lost beside the first loading, unless the later half is taken alone.
+        // The initial loading dwarfs a slow rise, so the later half is also judged by itself.
         let spans = [points, &points[points.len() / 2..], if is_most { with_workers } else { &[] }];
         let trends = spans.map(|it| trend(it, least));
         trends.into_iter().find(|it| it.rising().is_some()).unwrap_or(trends[0])
     }
 }
 
-/// Compares the floors of successive slices, so that what comes and goes plays no part.
+/// Compares the minima of successive slices, so that temporary allocations do not count.
 fn trend(points: &[Point], least: u64) -> Trend {
     if points.len() < SLICES {
         return Trend::TooShort;
@@ -137,7 +137,7 @@ fn trend(points: &[Point], least: u64) -> Trend {
         |first: &Point| Rise { from: first.low, to: last.low, seconds: last.time - first.time };
     let early_top = points[..=points.len() / 2].iter().max_by_key(|it| it.low).unwrap_or(last);
     let (whole, late) = (since(floors[0]), since(early_top));
-    // Each rise must reach a new height, or a saw would count.
+    // Each rise must reach a new height, or a sawtooth would count as growth.
     let (step, mut top, mut rises) = (whole.amount() / 32, floors[0].low, [false; SLICES]);
     for (floor, rose) in floors.iter().zip(&mut rises) {
         *rose = floor.low > top + step;

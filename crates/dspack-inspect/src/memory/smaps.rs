@@ -15,9 +15,9 @@ pub(super) struct Usage {
     pub private: u64,
     /// Allocated memory that is still shared, since a fork, with a parent or a child.
     pub shared: u64,
-    /// This process's part of `shared`, so that a sum over processes counts each page once.
-    pub part_of_shared: u64,
-    /// The part of `private` in mappings that a fork shared. Linux keeps later ones apart.
+    /// The proportional share of `shared`, so that a sum over processes counts each page once.
+    pub shared_pss: u64,
+    /// The part of `private` in mappings from before a fork, which Linux never merges with new ones.
     pub unshared: u64,
     /// Pages of files, libraries aside.
     pub files: u64,
@@ -28,7 +28,7 @@ pub(super) struct Usage {
 }
 
 impl Usage {
-    /// Copying a page after a fork does not change this.
+    /// Anonymous memory. Copy-on-write moves a page from `shared` to `private`, and keeps this sum.
     pub fn allocated(&self) -> u64 {
         self.private + self.shared
     }
@@ -50,7 +50,7 @@ pub(super) struct Mappings {
     pub uses_gpu: bool,
 }
 
-/// Whether a file, by the name that /proc gives it, is memory that cannot be given back.
+/// Whether a file, by the name that /proc gives it, is shared memory, which cannot be evicted.
 pub(super) fn is_shared_memory(name: &str) -> bool {
     ["/dev/shm/", "/memfd:", "/SYSV", "/dev/zero", "[anon_shmem"]
         .iter()
@@ -97,13 +97,13 @@ impl<'a> Mapping<'a> {
         *field = kilobytes(value).unwrap_or(0);
     }
 
-    /// The private bytes, and the part of the shared ones, of what is allocated and resident.
+    /// Splits the resident anonymous memory into its private bytes and the PSS of its shared ones.
     fn split(&self) -> (u64, u64) {
         let all_private = self.private_clean + self.private_dirty;
         let is_only_allocated = self.anonymous == self.rss;
         let private = if is_only_allocated { all_private } else { self.private_dirty };
         let private = private.min(self.anonymous);
-        // A library's data mixes both kinds of page, and the kernel gives one figure for them.
+        // A library's data mixes anonymous and file pages, and the kernel gives one PSS for both.
         let fraction = self.pss.saturating_sub(all_private) as f64
             / self.rss.saturating_sub(all_private).max(1) as f64;
         (private, ((self.anonymous - private) as f64 * fraction.min(1.0)) as u64)
@@ -129,11 +129,11 @@ pub(super) fn parse(text: &str) -> Mappings {
     let mut found = Mappings::default();
     for mapping in &list {
         let usage = &mut found.usage;
-        let (private, part_of_shared) = mapping.split();
+        let (private, shared_pss) = mapping.split();
         usage.rss += mapping.rss;
         usage.private += private + mapping.swap_pss;
         usage.shared += mapping.anonymous - private;
-        usage.part_of_shared += part_of_shared;
+        usage.shared_pss += shared_pss;
         if private < mapping.anonymous {
             usage.unshared += private;
         }
@@ -178,9 +178,9 @@ mod tests {
             ]
             .concat(),
         );
-        let Usage { private, shared, part_of_shared, unshared, files, libraries, rss, .. } =
+        let Usage { private, shared, shared_pss, unshared, files, libraries, rss, .. } =
             found.usage;
-        let all = [private, shared, part_of_shared, unshared, files, libraries, rss];
+        let all = [private, shared, shared_pss, unshared, files, libraries, rss];
         assert_eq!(all.map(|bytes| bytes / 1024), [28, 80, 40, 20, 500, 16, 688]);
         assert_eq!(found.shared_memory.into_values().collect::<Vec<_>>(), [32 << 10]);
     }

@@ -1,8 +1,7 @@
-//! All `unsafe` code: system calls that the standard library lacks.
+//! System calls that the standard library lacks. Signal masks need `unsafe`: rustix has none.
 
 #![allow(unsafe_code)]
 
-use std::ffi::CString;
 use std::mem::zeroed;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -10,36 +9,26 @@ use std::ptr::{null, null_mut};
 use std::time::Duration;
 
 use libc::c_int;
+use rustix::termios::{LocalModes, tcgetattr, tcgetpgrp, tcgetwinsize};
+use rustix::time::{ClockId, clock_gettime};
 
-/// Of a filesystem, in bytes.
+/// A filesystem's usage, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Space {
     pub used: u64,
     pub size: u64,
 }
 
-#[allow(clippy::unnecessary_cast, reason = "the widths depend on the target")]
 pub(super) fn space(path: &str) -> Option<Space> {
-    let path = CString::new(path).ok()?;
-    // SAFETY: the struct is plain numbers, the path is a C string, and both outlive the call.
-    let found = unsafe {
-        let mut found: libc::statvfs = zeroed();
-        (libc::statvfs(path.as_ptr(), &mut found) == 0).then_some(found)?
-    };
-    let bytes = |blocks| (blocks as u64).saturating_mul(found.f_frsize as u64);
+    let found = rustix::fs::statvfs(path).ok()?;
+    let bytes = |blocks: u64| blocks.saturating_mul(found.f_frsize);
     let used = bytes(found.f_blocks.saturating_sub(found.f_bfree));
     (found.f_blocks > 0).then(|| Space { used, size: bytes(found.f_blocks) })
 }
 
 /// The processor time that this thread has used, in the kernel too.
 pub(super) fn cpu_time() -> Duration {
-    // SAFETY: the struct is plain numbers, and outlives the call.
-    let time = unsafe {
-        let mut time: libc::timespec = zeroed();
-        libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time);
-        time
-    };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
 /// The terminal on standard error.
@@ -47,27 +36,20 @@ pub(super) fn cpu_time() -> Duration {
 pub(super) struct Terminal {
     pub rows: usize,
     pub columns: usize,
-    /// We are not a job in the background.
-    pub is_ours: bool,
-    /// No editor, pager or debugger has taken it over.
-    pub takes_lines: bool,
+    pub is_foreground: bool,
+    /// It reads whole lines, so no editor, pager or debugger has taken it over.
+    pub is_canonical: bool,
 }
 
 pub(super) fn terminal() -> Option<Terminal> {
-    // SAFETY: the structs are plain numbers, of the types that these calls fill.
-    unsafe {
-        let (mut size, mut modes): (libc::winsize, libc::termios) = (zeroed(), zeroed());
-        if libc::ioctl(2, libc::TIOCGWINSZ, &mut size) != 0 || libc::tcgetattr(2, &mut modes) != 0 {
-            return None;
-        }
-        let foreground = libc::tcgetpgrp(2);
-        Some(Terminal {
-            rows: size.ws_row.into(),
-            columns: size.ws_col.into(),
-            is_ours: foreground < 0 || foreground == libc::getpgrp(),
-            takes_lines: modes.c_lflag & libc::ICANON != 0,
-        })
-    }
+    let stderr = std::io::stderr();
+    let size = tcgetwinsize(&stderr).ok()?;
+    Some(Terminal {
+        rows: size.ws_row.into(),
+        columns: size.ws_col.into(),
+        is_foreground: tcgetpgrp(&stderr).map_or(true, |it| it == rustix::process::getpgrp()),
+        is_canonical: tcgetattr(&stderr).ok()?.local_modes.contains(LocalModes::ICANON),
+    })
 }
 
 pub(super) fn send(pid: u32, signal: c_int) {
@@ -85,12 +67,12 @@ pub(super) fn is_ignored(signal: c_int) -> bool {
 
 pub(super) struct Signal {
     pub number: c_int,
-    /// As from a key on the terminal, which signals the whole process group.
+    /// True for Ctrl-C and the like, which the terminal sends to the whole process group.
     pub is_from_kernel: bool,
 }
 
-/// Holds signals back until they are asked for. No handler changes, so a child inherits the same
-/// ones as it would have without us. The program must have no other thread.
+/// Blocks signals, so that `wait` can take them. No handler changes, so a child inherits the same
+/// handlers as it would without us. The program must have no other thread.
 pub(super) struct Signals {
     held: libc::sigset_t,
     before: libc::sigset_t,
@@ -108,12 +90,12 @@ impl Signals {
         }
     }
 
-    /// Has the command start as if nothing were held.
+    /// Makes the command start with the signal mask that we had before.
     pub fn release_in(&self, command: &mut Command) {
         let before = self.before;
         // SAFETY: the calls are safe between fork and exec, and `before` is a valid set.
         unsafe {
-            // If this is ignored, the kernel throws the child's status away.
+            // If SIGCHLD is ignored, the kernel throws the child's status away.
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             command.pre_exec(move || {
                 libc::sigprocmask(libc::SIG_SETMASK, &before, null_mut());
@@ -151,7 +133,7 @@ impl Signals {
 
 impl Drop for Signals {
     fn drop(&mut self) {
-        // One that came after the job's end must not replace its status.
+        // A signal that came after the job ended would kill us, and hide the job's exit status.
         while self.wait(Duration::ZERO).is_some() {}
         // SAFETY: `before` is a valid set.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.before, null_mut()) };

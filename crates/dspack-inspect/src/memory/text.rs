@@ -16,7 +16,7 @@ const MOST_ROWS: usize = 12;
 pub(super) const COLUMNS: [&str; 8] =
     ["PID", "Role", "Name", "Private", "Shared", "Files", "Tables", "Open"];
 
-/// Cuts the text to so many columns, and spells what could act on a terminal.
+/// Cuts the text to so many columns, and escapes control characters.
 pub(super) fn fitted(text: &str, columns: usize) -> String {
     let mut safe = String::new();
     text.chars().for_each(|it| {
@@ -29,7 +29,7 @@ pub(super) fn fitted(text: &str, columns: usize) -> String {
     safe
 }
 
-/// No less than the terminal will take, since a line that wraps would spoil the live view.
+/// An upper bound on the columns that it takes, since a line that wraps would spoil the live view.
 fn width(text: &str) -> usize {
     text.chars().map(|it| if it < '\u{1100}' { 1 } else { 2 }).sum()
 }
@@ -54,7 +54,7 @@ fn wrap(lead: &str, text: &str, columns: usize, lines: &mut Vec<String>) {
 /// The main process and the largest others, oldest first. Shells and the like are left out.
 pub(super) fn largest<'a>(all: impl Iterator<Item = &'a Process>, most: usize) -> Vec<&'a Process> {
     let matters =
-        |it: &&Process| it.role == Role::Main || it.refusal.is_some() || it.allocated.peak() >= MIB;
+        |it: &&Process| it.role == Role::Main || it.error.is_some() || it.allocated.peak() >= MIB;
     let mut list: Vec<_> = all.filter(matters).collect();
     list.sort_by_key(|it| (it.role != Role::Main, Reverse(it.peak.private)));
     list.truncate(most);
@@ -62,7 +62,7 @@ pub(super) fn largest<'a>(all: impl Iterator<Item = &'a Process>, most: usize) -
     list
 }
 
-/// One for each of [`COLUMNS`].
+/// A process's row of the table, in the order of [`COLUMNS`].
 pub(super) fn cells(process: &Process, usage: &Usage, open: u64) -> [String; 8] {
     let figure = |text| if process.was_read() { text } else { "?".into() };
     [
@@ -147,7 +147,7 @@ fn list(label: &str, items: &[impl AsRef<str>], columns: usize, lines: &mut Vec<
     items.iter().for_each(|item| wrap("  - ", item.as_ref(), columns, lines));
 }
 
-/// The present in one line.
+/// The job's current memory, in one line.
 pub(super) fn status(job: &Job) -> String {
     let (time, now) = (seconds(job.seconds), &job.now);
     format!("{time}: {} in {}", total(job, now), processes(now.processes))
@@ -157,7 +157,7 @@ pub(super) fn so_far(job: &Job) -> String {
     format!("So far: {}", Verdict::on(job).kind().names().1)
 }
 
-/// The present in at most so many lines, unless they are very few.
+/// The live table. It fits the given number of lines, unless that is too few for its heading.
 pub(super) fn screen(job: &Job, rows: usize) -> Vec<String> {
     let shown = largest(job.live.values(), rows.saturating_sub(12).max(1));
     let shown = shown.into_iter().map(|it| cells(it, &it.now, it.descriptors.count()));

@@ -1,4 +1,4 @@
-//! Samples a job until it ends, and stands between it and whoever signals us.
+//! Samples a job until it ends, and forwards our signals to it.
 
 use std::ffi::{OsStr, OsString};
 use std::io;
@@ -15,7 +15,7 @@ use super::sys::{self, Signal, Signals};
 use super::verdict::Verdict;
 use super::{json, page, text};
 
-const GLANCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(50);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(2);
 const REDRAW: Duration = Duration::from_millis(500);
@@ -66,7 +66,7 @@ impl Watch {
     }
 
     /// Returns when the job ends or, if it is not our child, when we are told to stop. Now and then
-    /// `checkpoint` gets the report so far, for whatever kills the job may kill us too.
+    /// `checkpoint` gets the report so far, since whatever kills the job may kill us too.
     pub fn run(&mut self, options: &Options, mut checkpoint: impl FnMut(&Report)) -> Report<'_> {
         let mut live = if options.quiet { Live::Off } else { Live::new(self.child.is_some()) };
         let start = Instant::now();
@@ -81,7 +81,7 @@ impl Watch {
                 let pause = options.interval.unwrap_or_else(|| interval(now, cost));
                 next_sample = start.elapsed().saturating_add(pause);
             } else {
-                self.job.glance();
+                self.job.poll();
             }
             if now >= next_redraw {
                 live.show(&self.job);
@@ -91,7 +91,7 @@ impl Watch {
                 checkpoint(&Report::on(&self.job));
                 next_checkpoint = now + CHECKPOINT;
             }
-            let pause = next_sample.saturating_sub(start.elapsed()).min(GLANCE);
+            let pause = next_sample.saturating_sub(start.elapsed()).min(POLL_INTERVAL);
             let Some(signal) = self.signals.wait(pause) else { continue };
             self.forward(&signal);
             match signal.number {
@@ -131,11 +131,11 @@ impl Watch {
     }
 }
 
-/// The kernel walks every page for a sample. That gets a quarter of a core at first, when a short
-/// job needs samples, and a twentieth after a minute.
+/// A sample makes the kernel walk every page. Sampling may take a quarter of a core at first, so
+/// that a short job gets enough samples, and a twentieth after a minute.
 fn interval(elapsed: Duration, cost: Duration) -> Duration {
-    let thrift = (elapsed.as_secs() / 3).clamp(4, 20) as u32;
-    (elapsed / 100).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL).max(cost * thrift)
+    let factor = (elapsed.as_secs() / 3).clamp(4, 20) as u32;
+    (elapsed / 100).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL).max(cost * factor)
 }
 
 /// What was seen, and the verdict on it.

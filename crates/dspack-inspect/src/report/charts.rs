@@ -45,7 +45,7 @@ pub(super) fn bytes(stats: &Stats, file_size: u64) -> String {
 
 pub(super) fn distributions(stats: &Stats) -> String {
     let mut charts = stats.columns.iter().flat_map(|column| {
-        // The lengths of labels say nothing.
+        // A column of labels gets a chart of its values, and none of their lengths.
         let is_label = column.common.is_some() && column.type_name == "string";
         let varied = column.distributions.iter().filter(move |it| it.bins.len() > 1 && !is_label);
         let common = column.common.iter().filter(|it| it.distinct > 1 || column.seconds.is_some());
@@ -68,7 +68,7 @@ fn card(column: &Column, about: &str, chart: &str, note: &str) -> String {
 fn histogram(column: &Column, numbers: &Distribution) -> String {
     let most = numbers.bins.iter().copied().fold(1, u64::max) as f64;
     let bins = numbers.bins.iter().enumerate().map(|(bin, &count)| {
-        // One outlier stays visible.
+        // A bar has a minimum height, so that a single outlier stays visible.
         let height = if count == 0 { 0.0 } else { (count as f64 * 100.0 / most).max(2.0) };
         let start = Text(numbers.unit.show(numbers.bin_start(bin)));
         let count = units::grouped(count);

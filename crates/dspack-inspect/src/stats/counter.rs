@@ -6,7 +6,7 @@ use dspack::{DataType, Encoding, Field, Value};
 
 use crate::units;
 
-/// A dictionary is bounded already.
+/// The limit for one part. It does not apply to dictionary-encoded columns, which have their own.
 const MAX_DISTINCT: usize = 4096;
 const MAX_MERGED: usize = 1 << 18;
 const SHOWN: usize = 8;
@@ -26,12 +26,12 @@ pub(crate) struct Common {
     pub top: Vec<(String, u64)>,
 }
 
-/// `T` is text: borrowed from one part, or owned by the sum of all.
+/// `T` is `&str` while one part is counted, and `String` in the total over all parts.
 #[derive(Default)]
 pub(super) struct Counter<T> {
     counts: HashMap<Kind<T>, u64>,
     has_too_many: bool,
-    /// Texts that never repeat are no news, but a lone audio format is.
+    /// Strings are shown only if they repeat. Formats and sizes are shown even if they occur once.
     needs_repeats: bool,
 }
 

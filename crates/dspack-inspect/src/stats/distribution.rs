@@ -9,7 +9,7 @@ const MAX_BINS: usize = 24;
 pub(crate) struct Distribution {
     pub name: &'static str,
     pub unit: Unit,
-    /// Of the finite numbers, as all that follows is.
+    /// This, `range`, `sum` and `bins` cover the finite numbers only.
     pub count: u64,
     pub not_finite: u64,
     pub range: Option<(Scalar, Scalar)>,

@@ -18,7 +18,7 @@ struct Listed<'a> {
     field: Field<'a>,
 }
 
-/// The columns of one path in all parts, as far as their numbers are in the same units.
+/// The totals over all parts of the columns that have the same path and the same units.
 #[derive(Default)]
 struct Sum {
     path: String,

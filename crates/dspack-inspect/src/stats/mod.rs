@@ -33,12 +33,12 @@ pub(crate) struct Column {
     /// Its own buffers and payloads, without those of the columns inside it.
     pub bytes: u64,
     pub slots: u64,
-    /// Absent values too.
+    /// Absent values count as nulls.
     pub nulls: u64,
     pub distributions: Vec<Distribution>,
     /// The most frequent values, formats or sizes, if they repeat.
     pub common: Option<Common>,
-    /// Of the audio whose length is known.
+    /// The total duration of the audio whose length is known.
     pub seconds: Option<f64>,
 }
 

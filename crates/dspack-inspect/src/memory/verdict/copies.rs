@@ -1,6 +1,6 @@
 //! The two ways in which every worker gets its own copy of a dataset.
 
-use super::{Finding, Kind, Signs, named, rose};
+use super::{Checks, Finding, Kind, named, rose};
 use crate::memory::job::Job;
 use crate::memory::process::{NOTABLE, Process, Role};
 use crate::memory::series::Work;
@@ -13,10 +13,10 @@ const FREEZE: &str =
     "If no attribute is large, the garbage collector did it: call `gc.freeze()` before the fork.";
 
 /// Workers that ran at the same time, with some bytes each.
-struct Crew<'a>(Vec<(&'a Process, u64)>);
+struct Workers<'a>(Vec<(&'a Process, u64)>);
 
-impl<'a> Crew<'a> {
-    /// Each epoch may have new workers, and only those of one epoch add up.
+impl<'a> Workers<'a> {
+    /// The concurrent workers with the most bytes. Those of different epochs must not be added up.
     fn heaviest(workers: impl Iterator<Item = (&'a Process, u64)>) -> Option<Self> {
         let workers: Vec<_> = workers.collect();
         let at = |time: f64| {
@@ -31,7 +31,7 @@ impl<'a> Crew<'a> {
     }
 
     fn largest(&self) -> (&'a Process, u64) {
-        *self.0.iter().max_by_key(|it| it.1).expect("a crew has the worker that it was made for")
+        *self.0.iter().max_by_key(|it| it.1).expect("a group has the worker that it was made for")
     }
 
     /// `4 workers`, and `400 MiB, up to 101 MiB each`.
@@ -44,13 +44,13 @@ impl<'a> Crew<'a> {
     }
 }
 
-pub(super) fn after_fork(job: &Job, signs: &mut Signs) {
+pub(super) fn after_fork(job: &Job, checks: &mut Checks) {
     let copiers = job.processes().map(|it| (it, it.copied.peak()));
-    let Some(crew) = Crew::heaviest(copiers.filter(|(it, bytes)| it.is_much_to_copy(*bytes)))
+    let Some(group) = Workers::heaviest(copiers.filter(|(it, bytes)| it.is_much_to_copy(*bytes)))
     else {
-        return doubts_after_fork(job, signs);
+        return doubts_after_fork(job, checks);
     };
-    let ((workers, amount), (largest, _)) = (crew.described(), crew.largest());
+    let ((workers, amount), (largest, _)) = (group.described(), group.largest());
     let mut evidence = vec![format!(
         "{workers} copied {amount}, of the {} that the parent had at the fork.",
         size(largest.inherited)
@@ -59,17 +59,17 @@ pub(super) fn after_fork(job: &Job, signs: &mut Signs) {
         evidence.push(format!("In {} the copy grew {}.", named(largest), rose(rise, size)));
     }
     evidence.push("Shared pages became private, which RSS does not show.".into());
-    signs.findings.push(Finding {
+    checks.findings.push(Finding {
         kind: Kind::CopiedAfterFork,
         meaning: "Reading a Python object writes its reference count, so each forked worker \
             slowly copies the lists and dicts that it reads.",
         evidence,
         remedy: &[FIND, SHARE, FREEZE],
-        weight: crew.bytes(),
+        weight: group.bytes(),
     });
 }
 
-fn doubts_after_fork(job: &Job, signs: &mut Signs) {
+fn doubts_after_fork(job: &Job, checks: &mut Checks) {
     let beginning = job.processes().find_map(|it| {
         let has_much_left = it.is_much_to_copy(it.inherited.saturating_sub(it.imports()));
         Some((
@@ -78,13 +78,13 @@ fn doubts_after_fork(job: &Job, signs: &mut Signs) {
         ))
     });
     if let Some((process, rise)) = beginning {
-        signs.doubts.push(format!(
+        checks.doubts.push(format!(
             "What {} has copied since its fork is small, but grew {}. Watch for longer.",
             named(process),
             rose(rise, size)
         ));
     } else if let Some(process) = job.processes().find(|it| it.is_much_to_copy(it.copied_at_most)) {
-        signs.doubts.push(format!(
+        checks.doubts.push(format!(
             "Either {} copied {} of its parent's, or both have allocated as much since the fork. \
              To tell, watch from the start: `dspack mem -- COMMAND`.",
             named(process),
@@ -93,11 +93,11 @@ fn doubts_after_fork(job: &Job, signs: &mut Signs) {
     }
 }
 
-pub(super) fn in_each_worker(job: &Job, signs: &mut Signs) {
-    // One that has a GPU or workers is a rank of the training, whose model is rightly its own.
+pub(super) fn in_each_worker(job: &Job, checks: &mut Checks) {
+    // A process with a GPU or with workers is a training rank, which needs its own model.
     let workers = job.processes().filter(|it| !it.uses_gpu && it.work.last_worker.is_none());
     let holders: Vec<_> = workers.filter_map(|it| Some((it, it.own_data()?))).collect();
-    let has_twin = |process: &Process, bytes: u64| {
+    let has_similar_sibling = |process: &Process, bytes: u64| {
         holders.iter().any(|(other, data)| {
             let is_sibling = other.entry.parent == process.entry.parent
                 && other.entry.pid != process.entry.pid
@@ -112,26 +112,26 @@ pub(super) fn in_each_worker(job: &Job, signs: &mut Signs) {
         .iter()
         .filter(|(it, data)| match it.role {
             Role::Spawned | Role::Forked => true,
-            Role::Child => has_twin(it, data.bytes),
+            Role::Child => has_similar_sibling(it, data.bytes),
             Role::Main | Role::Helper => false,
         })
         .partition(|(it, data)| data.looks_like_a_copy && it.role != Role::Forked);
-    if let Some(crew) = Crew::heaviest(copies.iter().map(|(it, data)| (*it, data.bytes))) {
-        signs.findings.push(spawned(&crew));
+    if let Some(group) = Workers::heaviest(copies.iter().map(|(it, data)| (*it, data.bytes))) {
+        checks.findings.push(spawned(&group));
     }
-    // Batches are smaller than this, as a rule.
+    // Smaller amounts are usually just batches.
     let large = others.iter().filter(|(_, data)| data.bytes >= 4 * NOTABLE);
-    if let Some(crew) = Crew::heaviest(large.map(|(it, data)| (*it, data.bytes))) {
-        let (workers, amount) = crew.described();
-        signs.doubts.push(format!(
+    if let Some(group) = Workers::heaviest(large.map(|(it, data)| (*it, data.bytes))) {
+        let (workers, amount) = group.described();
+        checks.doubts.push(format!(
             "After starting, {workers} allocated and kept {amount}. That is either room for \
              batches, or data that each loads for itself and could read from one pack."
         ));
     }
 }
 
-fn spawned(crew: &Crew) -> Finding {
-    let ((workers, amount), (largest, _)) = (crew.described(), crew.largest());
+fn spawned(group: &Workers) -> Finding {
+    let ((workers, amount), (largest, _)) = (group.described(), group.largest());
     Finding {
         kind: Kind::CopyPerWorker,
         meaning: "A spawned worker shares nothing with its parent. It gets the whole dataset by \
@@ -146,6 +146,6 @@ fn spawned(crew: &Crew) -> Finding {
             ),
         ],
         remedy: &[FIND, SHARE],
-        weight: crew.bytes(),
+        weight: group.bytes(),
     }
 }

@@ -1,22 +1,24 @@
 //! Growth that is neither a copy nor shared memory.
 
-use super::{Finding, Kind, Signs, named, processes, rose, time_left};
+use super::{Checks, Finding, Kind, named, processes, rose, time_left};
 use crate::memory::job::Job;
 use crate::memory::process::NOTABLE;
 use crate::units::{grouped, size};
 
-pub(super) fn of_a_process(job: &Job, signs: &mut Signs) {
+pub(super) fn of_a_process(job: &Job, checks: &mut Checks) {
     let growing: Vec<_> =
         job.processes().filter_map(|it| Some((it, it.growth().rising()?))).collect();
     let Some(&(process, rise)) = growing.iter().max_by_key(|it| it.1.amount()) else {
         let steps = job.processes().filter_map(|it| Some((it, it.growth().stepped()?)));
-        return signs.doubts.extend(steps.max_by_key(|it| it.1.amount()).map(|(process, rise)| {
-            format!(
-                "The memory of {} rose late, {}. Watch for longer to see whether it goes on.",
-                named(process),
-                rose(rise, size)
-            )
-        }));
+        return checks.doubts.extend(steps.max_by_key(|it| it.1.amount()).map(
+            |(process, rise)| {
+                format!(
+                    "The memory of {} rose late, {}. Watch for longer to see whether it goes on.",
+                    named(process),
+                    rose(rise, size)
+                )
+            },
+        ));
     };
     let mut evidence =
         vec![format!("What {} allocates grew steadily, {}.", named(process), rose(rise, size))];
@@ -26,7 +28,7 @@ pub(super) fn of_a_process(job: &Job, signs: &mut Signs) {
         let left = time_left(rise, limit.saturating_sub(job.peak.total()));
         evidence.push(format!("At this rate it fills {owner}'s {} in {left}.", size(limit)));
     }
-    signs.findings.push(Finding {
+    checks.findings.push(Finding {
         kind: Kind::Growth,
         meaning: "Memory keeps being allocated, and it is neither a copy of the parent's pages nor \
             shared memory. Unless the job was still loading, that is a leak, which sharing the \
@@ -42,10 +44,10 @@ pub(super) fn of_a_process(job: &Job, signs: &mut Signs) {
     });
 }
 
-pub(super) fn of_the_tree(job: &Job, signs: &mut Signs) {
+pub(super) fn of_the_tree(job: &Job, checks: &mut Checks) {
     let tables = job.peak.page_tables;
     if tables >= (2 * NOTABLE).max(job.peak.total() / 10) {
-        signs.notes.push(format!(
+        checks.notes.push(format!(
             "Page tables took {}. Each process pays 2 MiB for every GiB that it has read through \
              a map; a pack opened without `io=\"mmap\"` reads payloads at no such cost.",
             size(tables)
@@ -54,7 +56,7 @@ pub(super) fn of_the_tree(job: &Job, signs: &mut Signs) {
     let count = job.history.processes.trend(job.work, 8).rising();
     let memory = job.history.total().trend(job.work, NOTABLE).rising();
     let Some((count, memory)) = count.zip(memory) else { return };
-    signs.findings.push(Finding {
+    checks.findings.push(Finding {
         kind: Kind::Growth,
         meaning: "Processes are started faster than they end.",
         evidence: vec![

@@ -24,7 +24,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    /// The name for programs, and the one for people.
+    /// Its identifier in JSON, and its title.
     pub fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::CopiedAfterFork => ("copied_after_fork", "pages are copied after fork"),
@@ -43,19 +43,19 @@ pub(super) struct Finding {
     pub meaning: &'static str,
     pub evidence: Vec<String>,
     pub remedy: &'static [&'static str],
-    /// Roughly the bytes at stake. A limit that is nearly reached outweighs any.
+    /// Roughly the bytes at stake. A limit that is nearly reached gets the highest weight.
     weight: u64,
 }
 
 pub(super) struct Verdict {
-    /// The gravest first. There is always one.
+    /// The most serious first. Never empty.
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
 }
 
-/// What the checks have to say.
+/// The results of all checks.
 #[derive(Default)]
-struct Signs {
+struct Checks {
     findings: Vec<Finding>,
     /// Reasons not to call the job healthy.
     doubts: Vec<String>,
@@ -64,16 +64,16 @@ struct Signs {
 
 impl Verdict {
     pub fn on(job: &Job) -> Self {
-        let mut signs = Signs::default();
-        copies::after_fork(job, &mut signs);
-        copies::in_each_worker(job, &mut signs);
-        resources::shared_memory(job, &mut signs);
-        resources::descriptors(job, &mut signs);
-        growth::of_a_process(job, &mut signs);
-        growth::of_the_tree(job, &mut signs);
-        pressure(job, &mut signs);
-        blind_spots(job, &mut signs);
-        let Signs { mut findings, mut doubts, mut notes } = signs;
+        let mut checks = Checks::default();
+        copies::after_fork(job, &mut checks);
+        copies::in_each_worker(job, &mut checks);
+        resources::shared_memory(job, &mut checks);
+        resources::descriptors(job, &mut checks);
+        growth::of_a_process(job, &mut checks);
+        growth::of_the_tree(job, &mut checks);
+        pressure(job, &mut checks);
+        blind_spots(job, &mut checks);
+        let Checks { mut findings, mut doubts, mut notes } = checks;
         findings.sort_by_key(|it| Reverse(it.weight));
         if !findings.is_empty() {
             notes.splice(..0, doubts);
@@ -125,31 +125,30 @@ fn healthy(job: &Job) -> Finding {
     Finding { kind: Kind::Healthy, meaning, evidence, remedy: &[], weight: 0 }
 }
 
-fn pressure(job: &Job, signs: &mut Signs) {
+fn pressure(job: &Job, checks: &mut Checks) {
     if job.kills > 0 {
-        signs.doubts.push(format!(
+        checks.doubts.push(format!(
             "The kernel killed {} in the job's cgroup for lack of memory.",
             processes(job.kills)
         ));
     } else if job.end == Some(End::Killed(libc::SIGKILL as u8)) {
-        signs.doubts.push("SIGKILL ended the job, as it does when memory runs out.".into());
+        checks.doubts.push("SIGKILL ended the job, as it does when memory runs out.".into());
     }
     let total = job.peak.total();
     if let Some((limit, owner)) = job.limits.lowest().filter(|it| total >= it.0 / 10 * 9) {
-        signs.doubts.push(format!("The job took {} of {owner}'s {}.", size(total), size(limit)));
+        checks.doubts.push(format!("The job took {} of {owner}'s {}.", size(total), size(limit)));
     }
 }
 
-fn blind_spots(job: &Job, signs: &mut Signs) {
-    let refused: Vec<_> =
-        job.processes().filter_map(|it| Some((it, it.refusal.as_ref()?))).collect();
+fn blind_spots(job: &Job, checks: &mut Checks) {
+    let refused: Vec<_> = job.processes().filter_map(|it| Some((it, it.error.as_ref()?))).collect();
     if let Some((first, reason)) = refused.first() {
         let others = match refused.len() as u64 - 1 {
             0 => String::new(),
             count => format!(", nor {} more", grouped(count)),
         };
         let is_minor = refused.len() * 2 <= job.processes().count();
-        let list = if is_minor { &mut signs.notes } else { &mut signs.doubts };
+        let list = if is_minor { &mut checks.notes } else { &mut checks.doubts };
         list.push(format!(
             "Could not read {}{others}: {reason}. The totals leave out what was not read; run \
              as its user, or as root, to see all.",
@@ -158,12 +157,12 @@ fn blind_spots(job: &Job, signs: &mut Signs) {
     }
     if job.ended_midway > 0 {
         let ended = processes(job.ended_midway);
-        signs.notes.push(format!("{ended} ended during the watch, and counted until then."));
+        checks.notes.push(format!("{ended} ended during the watch, and counted until then."));
     }
-    // The helpers end by themselves, a moment later.
+    // `multiprocessing`'s servers end by themselves, a moment later.
     let left = job.live.values().filter(|it| it.role != Role::Helper).count() as u64;
     if job.end.is_some() && left > 0 {
-        signs.notes.push(format!("The job left {} running.", processes(left)));
+        checks.notes.push(format!("The job left {} running.", processes(left)));
     }
 }
 
@@ -185,7 +184,7 @@ fn rose(rise: Rise, unit: fn(u64) -> String) -> String {
     format!("from {} to {} in {}", unit(rise.from), unit(rise.to), seconds(rise.seconds))
 }
 
-/// When there is no room left, if the rise goes on.
+/// The time until `room` is used up, at the rate of this rise.
 fn time_left(rise: Rise, room: u64) -> String {
     seconds(rise.seconds * room as f64 / rise.amount().max(1) as f64)
 }

@@ -1,6 +1,6 @@
 //! What batches use up on their way between processes: shared memory and descriptors.
 
-use super::{Finding, Kind, Signs, named, rose, time_left};
+use super::{Checks, Finding, Kind, named, rose, time_left};
 use crate::memory::MIB;
 use crate::memory::job::{End, Job};
 use crate::memory::process::NOTABLE;
@@ -10,10 +10,10 @@ const LOADER: &str =
     "Read a pack with `dspack.Loader`: its threads need no shared memory and no descriptors.";
 const KEPT: &str = "A tensor from a worker holds both for as long as it lives. Keep \
     `tensor.clone()` or `tensor.item()`, not a part of the batch.";
-/// Docker gives 64 MiB.
+/// Below this, /dev/shm counts as small. Docker's default is 64 MiB.
 const SMALL_DEV_SHM: u64 = 256 * MIB;
 
-pub(super) fn shared_memory(job: &Job, signs: &mut Signs) {
+pub(super) fn shared_memory(job: &Job, checks: &mut Checks) {
     let (history, held) = (&job.history, job.history.shared_memory.peak());
     let (mut evidence, mut weight) = (Vec::new(), 0);
     let trend = history.shared_memory.trend(job.work, NOTABLE);
@@ -32,20 +32,20 @@ pub(super) fn shared_memory(job: &Job, signs: &mut Signs) {
             evidence.push(format!("{how_full}. When it is full, workers hang or die of SIGBUS."));
             weight = u64::MAX;
         } else if is_full {
-            signs.doubts.push(format!("{how_full}, though little of it was this job's."));
+            checks.doubts.push(format!("{how_full}, though little of it was this job's."));
         } else if let Some(rise) = filling {
             let left = time_left(rise, all - rise.to.min(all));
             if weight > 0 {
                 evidence.push(format!("{how_full}, and at this rate is full in {left}."));
             } else {
-                signs.doubts.push(format!(
+                checks.doubts.push(format!(
                     "/dev/shm grew {}, and at this rate is full in {left}. Either the job leaves \
                      closed files there, or another program does: see `ls -l /dev/shm`.",
                     rose(rise, size)
                 ));
             }
         } else if all <= SMALL_DEV_SHM && has_failed && job.processes_seen > 1 {
-            signs.doubts.push(format!(
+            checks.doubts.push(format!(
                 "The job failed, and /dev/shm has only {}. A batch that does not fit there fails \
                  too fast to be seen; `dspack.Loader` does not use it.",
                 size(all)
@@ -55,11 +55,11 @@ pub(super) fn shared_memory(job: &Job, signs: &mut Signs) {
     if evidence.is_empty() {
         // Prefetched batches come and go, so one step means little unless it is a large one.
         let step = trend.stepped().filter(|it| it.amount() >= 8 * NOTABLE);
-        return signs.doubts.extend(step.map(|rise| {
+        return checks.doubts.extend(step.map(|rise| {
             format!("Shared memory rose late, {}. Watch for longer.", rose(rise, size))
         }));
     }
-    signs.findings.push(Finding {
+    checks.findings.push(Finding {
         kind: Kind::SharedMemory,
         meaning: "Worker processes send their batches through shared memory, where they stay \
             until the last reference to them is dropped.",
@@ -74,14 +74,14 @@ pub(super) fn shared_memory(job: &Job, signs: &mut Signs) {
     });
 }
 
-pub(super) fn descriptors(job: &Job, signs: &mut Signs) {
+pub(super) fn descriptors(job: &Job, checks: &mut Checks) {
     let suspects = job
         .processes()
         .filter(|it| it.is_short_of_descriptors() || it.descriptor_growth().rising().is_some());
     let worst = suspects.max_by_key(|it| (it.is_short_of_descriptors(), it.open.peak()));
     let Some(process) = worst else {
         let step = job.processes().find_map(|it| Some((it, it.descriptor_growth().stepped()?)));
-        return signs.doubts.extend(step.map(|(process, rise)| {
+        return checks.doubts.extend(step.map(|(process, rise)| {
             let (name, rose) = (named(process), rose(rise, grouped));
             format!("The descriptors of {name} rose late, {rose}. Watch for longer.")
         }));
@@ -109,7 +109,7 @@ pub(super) fn descriptors(job: &Job, signs: &mut Signs) {
         ));
     }
     let is_batches = open.shared_memory * 2 >= open.count();
-    signs.findings.push(Finding {
+    checks.findings.push(Finding {
         kind: Kind::Descriptors,
         meaning: if is_batches {
             "Each tensor that comes from a worker keeps a descriptor open. At the limit, loading \
