@@ -16,11 +16,11 @@ import pytest
 
 import dspack
 
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork, signals or fcntl")
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork or signals")
 
 # Says what it does on stdout. As the builder, it stops halfway until its stdin is closed.
 RANK = """
-import errno, os, sys, time
+import os, sys, time
 import dspack
 
 path, *quirks = sys.argv[1:]
@@ -33,9 +33,6 @@ def sleep(seconds, sleep=time.sleep):
     say("waiting")
     sleep(seconds)
 
-def no_locks(*arguments):
-    raise OSError(errno.ENOLCK, "No locks available")
-
 def rows():
     yield from range(500)
     if "fork" in quirks and os.fork() == 0:
@@ -47,9 +44,6 @@ def rows():
     yield from range(500, 1000)
 
 time.sleep = sleep
-if "no-locks" in quirks:
-    import fcntl
-    fcntl.lockf = no_locks
 try:
     say("whole" if list(dspack.cached(path, rows, version="1")) == list(range(1000)) else "partial")
 except KeyboardInterrupt:
@@ -148,11 +142,15 @@ def test_ctrl_c_ends_the_wait_and_leaves_the_lock(start: Start) -> None:
 
 @posix_only
 def test_without_locks_both_build_and_both_get_a_whole_pack(start: Start, path: Path) -> None:
-    ranks = [start("no-locks"), start("no-locks")]
+    # No lock file can be made where a folder has its name.
+    obstacle = path.with_name(f".{path.name}.lock")
+    obstacle.mkdir()
+    ranks = [start(), start()]
     assert [rank.says() for rank in ranks] == ["building"] * 2
     for rank in ranks:
         rank.go_on()
         assert rank.says() == "whole"
+    obstacle.rmdir()
     assert os.listdir(path.parent) == [path.name]
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import errno
 import gzip
 import os
-import platform
 import re
 import shutil
 import stat
@@ -205,15 +204,15 @@ def test_only_a_dead_builders_work_is_removed(cache: Path) -> None:
     read_epoch(ours(CORPUS))
     (pack,) = packs(cache)
     pack.unlink()
-    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
-        pass
-    here = platform.node()
-    builders = (here, ended.pid), (here, os.getpid()), (f"not-{here}", ended.pid)
-    work = [pack.with_name(f".{pack.stem}.{host}.work-{pid}-x") for host, pid in builders]
+    import fcntl
+
+    work = [pack.with_name(f".{pack.name}.tmp-{name}0000") for name in ("dead", "live")]
     for folder in work:
         (folder / "spill").mkdir(parents=True)
-    read_epoch(ours(CORPUS))
-    assert [folder.exists() for folder in work] == [False, True, True]
+    with open(work[1] / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        read_epoch(ours(CORPUS))
+    assert [folder.exists() for folder in work] == [False, True]
 
 
 @posix_only

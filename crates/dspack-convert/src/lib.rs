@@ -69,3 +69,4 @@ pub use summary::Summary;
 #[doc(hidden)]
 pub use syntax::parse_json;
 pub use text_options::{Decimal, Delimiter, Encoding, Header, Quote};
+pub use zip::list_zip;

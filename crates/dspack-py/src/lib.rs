@@ -4,6 +4,7 @@
 
 mod arrow;
 mod build;
+mod claim;
 mod collector;
 mod convert;
 mod decode;
@@ -23,6 +24,7 @@ mod rows;
 mod sampler;
 mod view;
 mod write;
+mod zip;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -47,6 +49,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<keys::Lookup>()?;
     module.add_class::<keys::Table>()?;
     module.add_class::<rows::Rows>()?;
+    claim::register(module)?;
     decode::register(module)?;
     export::register(module)?;
     loader::register(module)?;
@@ -55,6 +58,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(convert::convert, module)?)?;
     module.add_function(wrap_pyfunction!(convert::merge, module)?)?;
     module.add_function(wrap_pyfunction!(run_command, module)?)?;
+    module.add_function(wrap_pyfunction!(zip::survey_zip, module)?)?;
     module.add_function(wrap_pyfunction!(write::write, module)?)?;
     module.add_function(wrap_pyfunction!(write::write_to_memory, module)?)
 }

@@ -5,31 +5,29 @@
 use std::fs::File;
 use std::io;
 
+#[cfg(target_os = "linux")]
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+
 /// A memfd on Linux; elsewhere a file that is unlinked, or deleted on close.
 pub(crate) fn create() -> io::Result<File> {
     #[cfg(target_os = "linux")]
-    {
-        let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-        // The raw call, since glibc before 2.27 has no wrapper.
-        // SAFETY: the name is a C string.
-        let descriptor =
-            unsafe { libc::syscall(libc::SYS_memfd_create, c"dspack".as_ptr(), flags) };
-        if descriptor >= 0 {
-            return adopt(descriptor as usize);
-        }
-    }
+    return Ok(memfd_create("dspack", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?.into());
+    #[cfg(not(target_os = "linux"))]
     tempfile::tempfile()
 }
 
 /// Forbids every later change, as far as the kernel can.
 pub(crate) fn seal(file: &File) {
+    // Not `SealFlags::WRITE`, under which kernels before 6.7 refuse even a read-only shared map.
     #[cfg(target_os = "linux")]
-    // Not `F_SEAL_WRITE`, under which kernels before 6.7 refuse even a read-only shared map.
-    for seals in [libc::F_SEAL_FUTURE_WRITE, libc::F_SEAL_SHRINK | libc::F_SEAL_GROW] {
-        // SAFETY: the call takes no pointer.
-        unsafe { libc::fcntl(descriptor(file) as libc::c_int, libc::F_ADD_SEALS, seals) };
-    }
-    let _ = file;
+    let _ = fcntl_add_seals(file, SealFlags::FUTURE_WRITE);
+    seal_size(file);
+}
+
+/// Forbids a change of size, which would crash those who have the file mapped.
+pub(crate) fn seal_size(_file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = fcntl_add_seals(_file, SealFlags::SHRINK | SealFlags::GROW);
 }
 
 /// The file's descriptor, or on Windows its handle.

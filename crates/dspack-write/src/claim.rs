@@ -27,6 +27,15 @@ pub struct Claim {
     lock: Option<File>,
     /// A forked child that exits must not remove its parent's work.
     process: u32,
+    /// Last, so that the next builder starts after the folder is gone.
+    output_lock: Option<OutputLock>,
+}
+
+/// A lock on the empty file `.NAME.lock` beside an output. Dropping it removes that file.
+struct OutputLock {
+    path: PathBuf,
+    _file: Option<File>,
+    process: u32,
 }
 
 enum Lock {
@@ -68,6 +77,24 @@ impl Claim {
         Err(io::Error::other("other processes keep removing its work folder"))
     }
 
+    /// As [`Claim::new`], but gives `None` while another exclusive claim on this output lives.
+    ///
+    /// Where there can be no lock every caller gets a claim, so the work must be safe to do twice.
+    pub fn exclusive(parent: &Path, output_name: &OsStr) -> io::Result<Option<Self>> {
+        let path = parent.join(format!(".{}.lock", output_name.display()));
+        let is_foreign = fs::symlink_metadata(&path).is_ok_and(|it| !it.is_file() || it.len() > 0);
+        let file = match (!is_foreign).then(|| lock_file(&path)) {
+            Some(Ok(Lock::Busy)) => return Ok(None),
+            Some(Ok(Lock::Held(file))) => Some(file),
+            Some(Ok(Lock::Unsupported)) => None,
+            Some(Err(_)) | None => return Self::new(parent, output_name).map(Some),
+        };
+        let output_lock = OutputLock { path, _file: file, process: std::process::id() };
+        let mut claim = Self::new(parent, output_name)?;
+        claim.output_lock = Some(output_lock);
+        Ok(Some(claim))
+    }
+
     /// Takes over the folder with the longest journal that a writer of this output has left.
     pub(crate) fn adopt(parent: &Path, output_name: &OsStr) -> io::Result<Option<Self>> {
         let with_journal = work_folders(parent, output_name)
@@ -86,7 +113,7 @@ impl Claim {
 
     fn of(folder: PathBuf, lock: Lock, is_kept: bool) -> Self {
         let lock = if let Lock::Held(file) = lock { Some(file) } else { None };
-        Self { folder, is_kept, lock, process: std::process::id() }
+        Self { folder, is_kept, lock, process: std::process::id(), output_lock: None }
     }
 
     /// The path of a file in the folder.
@@ -116,16 +143,38 @@ impl Drop for Claim {
     }
 }
 
+impl Drop for OutputLock {
+    fn drop(&mut self) {
+        if self.process == std::process::id() {
+            let _ = fs::remove_file(&self.path);
+        }
+    }
+}
+
 fn lock(folder: &Path) -> io::Result<Lock> {
-    let path = folder.join(LOCK);
+    lock_file(&folder.join(LOCK))
+}
+
+fn lock_file(path: &Path) -> io::Result<Lock> {
     // NFS gives an exclusive lock only on a file that is open for writing.
-    let file = File::options().write(true).create(true).truncate(false).open(&path)?;
+    let file = File::options().write(true).create(true).truncate(false).open(path)?;
     Ok(match file.try_lock() {
-        Ok(()) if path.exists() => Lock::Held(file),
+        Ok(()) if is_at(&file, path) => Lock::Held(file),
         // Its last holder has just removed it.
         Ok(()) | Err(TryLockError::WouldBlock) => Lock::Busy,
         Err(TryLockError::Error(_)) => Lock::Unsupported,
     })
+}
+
+/// Whether `path` still names this open file.
+fn is_at(_file: &File, path: &Path) -> bool {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        matches!((_file.metadata(), fs::metadata(path)), (Ok(a), Ok(b)) if a.ino() == b.ino())
+    }
+    #[cfg(not(unix))]
+    path.exists()
 }
 
 fn work_folders(parent: &Path, output_name: &OsStr) -> impl Iterator<Item = PathBuf> {

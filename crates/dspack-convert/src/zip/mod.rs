@@ -6,6 +6,7 @@ mod name;
 mod survey;
 
 use std::borrow::Cow;
+use std::path::Path;
 use std::sync::Arc;
 
 pub(crate) use index::Index;
@@ -14,7 +15,7 @@ use rawzip::{FileReader, ZipArchive, ZipEntries, ZipFileHeaderRecord, ZipLocator
 
 use crate::context::Context;
 use crate::input::Input;
-use crate::{Error, Progress, Result};
+use crate::{Error, ErrorKind, Options, Progress, Result};
 
 type File = Arc<FileReader>;
 
@@ -38,6 +39,19 @@ pub(crate) struct Entry<'a> {
     pub name: Cow<'a, str>,
     pub kind: Kind,
     pub member: Member,
+}
+
+/// Calls `visit` with each member's name and unpacked size, and gives the directory's offset.
+pub fn list_zip(path: &Path, mut visit: impl FnMut(&str, u64)) -> Result<u64> {
+    let context = Context::new(Options::default(), Vec::new(), None);
+    let archive = Archive::open(&context, &Input::beside(&context, path)?)?;
+    match archive.for_each(|entry| visit(&entry.name, entry.member.size())) {
+        Err(error) if matches!(error.kind(), ErrorKind::Data) => {
+            let cause = format!("the directory of the ZIP {} is damaged", archive.label);
+            Err(Error::data(cause).with_hint(COPY_AGAIN))
+        }
+        listed => listed.map(|()| archive.zip.directory_offset()),
+    }
 }
 
 impl Archive {

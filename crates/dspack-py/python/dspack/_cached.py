@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ._lock import build_lock
+from ._claim import building
 
 if TYPE_CHECKING:
     from . import Pack
@@ -50,7 +50,7 @@ def cached(
     pack = _open_if_current(target, stamp)
     if pack is None:
         target.parent.mkdir(parents=True, exist_ok=True)
-        with build_lock(target):
+        with building(target):
             pack = _open_if_current(target, stamp)
             if pack is None:
                 pack = _build(target, build_rows(), stamp, options)

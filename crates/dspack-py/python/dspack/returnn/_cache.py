@@ -20,7 +20,7 @@ from typing import TextIO
 from returnn.log import log
 
 import dspack
-from dspack._lock import build_lock
+from dspack._claim import building
 
 _ELSEWHERE = "choose another folder with cache_dir= or DSPACK_CACHE"
 # A file that changed more recently could change again without its times moving.
@@ -55,18 +55,14 @@ class Cache:
         ``build`` gets the path to write, in a folder of its own, and needs up to ``size`` bytes.
         """
         path = self._path(key)
-        with build_lock(path):
+        with building(path) as draft:
             if (pack := self.find(key, source)) is not None:
                 return pack
-            self._remove_abandoned_work(key)
             self._require_space(source, size)
             _log(log.v2, f"converting {source} into {self._folder}")
-            prefix = f"{_work_prefix(key)}{os.getpid()}-"
-            with tempfile.TemporaryDirectory(prefix=prefix, dir=self._folder) as work:
-                built = Path(work, path.name)
-                build(built)
-                built.chmod(0o600)
-                built.replace(path)
+            build(draft)
+            draft.chmod(0o600)
+            draft.replace(path)
             _log(log.v2, f"converted {source} to {path} ({_size(path.stat().st_size)})")
             return dspack.open(path)
 
@@ -78,7 +74,7 @@ class Cache:
         state = cache_key(*file_state(source))
         if time.time_ns() - max(found.st_mtime_ns, found.st_ctime_ns) < _SETTLED_NS:
             return file_digest(source)
-        with build_lock(note):
+        with building(note):
             with contextlib.suppress(FileNotFoundError, ValueError):
                 noted_state, digest, end = note.read_text("ascii").split(" ")
                 if (noted_state, end) == (state, "\n"):
@@ -99,15 +95,6 @@ class Cache:
                 f"converting {source} needs about {_size(size)} of space, but {self._folder} has"
                 f" {_size(free)} free; {_ELSEWHERE}",
             )
-
-    def _remove_abandoned_work(self, key: str) -> None:
-        """A cluster kills jobs without warning, and half a corpus is large."""
-        # Holding the lock does not prove that the work is abandoned: not every mount has locks.
-        prefix = _work_prefix(key)
-        for name in os.listdir(self._folder):
-            pid = name.removeprefix(prefix).partition("-")[0]
-            if name.startswith(prefix) and pid.isdecimal() and _has_ended(int(pid)):
-                shutil.rmtree(self._folder / name, ignore_errors=True)
 
 
 def cache_key(*parts: object) -> str:
@@ -177,22 +164,6 @@ def _private_folder(parent: Path) -> Path:
                 f"the cache {folder} is open to other users; delete it, or {_ELSEWHERE}"
             )
     return folder
-
-
-def _work_prefix(key: str) -> str:
-    return f".{key}.{platform.node()}.work-"
-
-
-def _has_ended(pid: int) -> bool:
-    if sys.platform == "win32":
-        # Signal 0 is no probe there.
-        return False
-    try:
-        os.kill(pid, 0)
-    except OSError:
-        # A process that we may not signal is another user's, so not the builder.
-        return True
-    return False
 
 
 def _size(size: float) -> str:

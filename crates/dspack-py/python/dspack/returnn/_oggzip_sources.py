@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gzip
+import hashlib
 import os
 import zlib
 from collections.abc import Sequence
@@ -12,8 +13,8 @@ from pathlib import Path
 from returnn.util.basic import cf
 
 import dspack
+from dspack._native import survey_zip
 
-from . import _zip_directory
 from ._cache import Cache, cache_key, convert, file_digest, require_unchanged
 from ._dataset import StrPath, as_paths
 from ._oggzip_part import Part
@@ -86,7 +87,11 @@ class ZipSource:
         return Part(pack, self.path, with_audio=reading.with_audio)
 
     def _digests(self) -> tuple[str, str | None]:
-        return _zip_directory.digest(self.path), self.replacement and file_digest(self.replacement)
+        with open(self.path, "rb") as file:
+            # The directory holds each member's name, size and CRC.
+            start = file.seek(survey_zip(self.path)[0])
+            directory = hashlib.file_digest(file, "sha256").hexdigest()
+        return f"{directory}-{start}", self.replacement and file_digest(self.replacement)
 
     def _key(self, digests: tuple[str, str | None], reading: Reading) -> str:
         # One ZIP may hold several indexes, so the key names the one that is read.
@@ -94,12 +99,7 @@ class ZipSource:
 
     def _survey(self, reading: Reading) -> tuple[ZipSource, int]:
         """This source under its index's name, and the space that converting it needs."""
-        index_sizes, other_size = {}, 0
-        for member, size in _zip_directory.members(self.path):
-            if member.endswith(".txt") and "/" not in member:
-                index_sizes[member.removesuffix(".txt")] = size
-            else:
-                other_size += size
+        _, index_sizes, other_size = survey_zip(self.path)
         name = self.name
         if name not in index_sizes and len(index_sizes) == 1 and not self.name_was_given:
             (name,) = index_sizes
