@@ -14,6 +14,7 @@ import sys
 import threading
 import types
 import uuid
+import weakref
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -93,6 +94,100 @@ def test_torch_tensors_stay_tensors() -> None:
     found = dspack.share([(torch.arange(3), 1)])[0][0]
     assert isinstance(found, torch.Tensor)
     assert found.tolist() == [0, 1, 2]
+
+
+def size_of(shared: object) -> int:
+    return len(pickle.dumps(shared))
+
+
+COMMON = {
+    "dict": {"classes": list(range(20_000))},
+    "text": "long " * 20_000,
+    "bytes": bytes(range(256)) * 400,
+    "array": numpy.arange(20_000.0),
+    "object": Point(list(range(20_000)), {"x"}),
+}
+HOLDERS = {
+    "itself": lambda n, common: common,
+    "dict": lambda n, common: {"i": n, "meta": [(common,)]},
+    "object": lambda n, common: types.SimpleNamespace(i=n, meta=common),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("kind", COMMON)
+def test_an_object_that_all_items_refer_to_is_stored_once(kind: str, holder: str) -> None:
+    items = [HOLDERS[holder](n, COMMON[kind]) for n in range(40)]
+    once = size_of(COMMON[kind])
+    # A generator's first item has a copy of its own, in columns.
+    for data, most in (items, 1.3), (dict(enumerate(items)), 1.3), (iter(items), 3.3):
+        shared = dspack.share(data)
+        assert size_of(shared) < most * once
+        saved = pickle.dumps(shared)
+        del shared
+        shared = pickle.loads(saved)
+        for n in 0, 1, 39:
+            found = shared[n]
+            if holder == "object":
+                assert found.i == n
+                assert_same(found.meta, COMMON[kind])
+            else:
+                assert_same(found, items[n])
+
+
+def test_common_objects_inside_common_objects() -> None:
+    speakers = [{"name": str(n), "about": "x" * 300, "words": COMMON["dict"]} for n in range(20)]
+    items = [{"i": n, "speaker": speakers[n % 20]} for n in range(100)]
+    shared = dspack.share(items)
+    assert size_of(shared) < 2 * size_of(COMMON["dict"])
+    assert shared[::33] == items[::33]
+    shared[0]["speaker"]["words"].clear()
+    assert shared[0] == items[0]
+    assert size_of(dspack.share(items)) == size_of(shared)
+
+
+def test_shares_that_begin_alike_keep_their_own_common_objects() -> None:
+    first = "a" * 300
+    shares = [dspack.share([first, first, *[letter * 300] * 2]) for letter in "bcb"]
+    del shares[0]
+    assert [it[3] for it in shares] == ["c" * 300, "b" * 300]
+
+
+def test_items_may_refer_back_to_their_owner() -> None:
+    owner = types.SimpleNamespace(words=COMMON["dict"])
+    owner.items = [types.SimpleNamespace(i=n, owner=owner) for n in range(30)]
+    shared = dspack.share(owner.items)
+    assert size_of(shared) < 3 * size_of(owner)
+    assert [(it.i, it.owner.items[7].owner.words) for it in shared[::29]] == [
+        (0, COMMON["dict"]),
+        (29, COMMON["dict"]),
+    ]
+
+
+def test_a_generator_may_change_the_object_that_it_yields_again() -> None:
+    def items() -> Any:
+        row = {"numbers": [0] * 200, "words": COMMON["dict"]}
+        for n in range(30):
+            row["numbers"][0] = n // 3
+            yield row
+
+    shared = dspack.share(items())
+    assert [it["numbers"][0] for it in shared] == [n // 3 for n in range(30)]
+    assert shared[29]["words"] == COMMON["dict"]
+    assert size_of(shared) < 8 * size_of(COMMON["dict"])
+
+
+def test_a_generators_items_are_not_kept() -> None:
+    alive: weakref.WeakSet[Caseless] = weakref.WeakSet()
+
+    def items() -> Any:
+        for n in range(100):
+            item = Caseless(str(n) * 1000)
+            alive.add(item)
+            assert len(alive) < 10
+            yield item
+
+    assert len(dspack.share(items())) == 100
 
 
 def test_an_item_may_hold_itself() -> None:
@@ -233,6 +328,47 @@ def test_more_shared_lists_than_a_forkserver_can_pass() -> None:
     lists = [dspack.share([n]) for n in range(300)]
     answers = ask_workers("forkserver", 1, [(shared, 0) for shared in lists])
     assert answers == [[(n, inode(shared)) for n, shared in enumerate(lists)]]
+
+
+MANY = """
+import multiprocessing, os, resource, sys, dspack
+
+def work(shares, answer):
+    own = dspack.share(["made in the worker"])
+    inodes = {os.fstat(it._store.file.descriptor).st_ino for it in shares}
+    answer.send((sum(it[1] for it in shares[1:]), shares[0][1][1], own[0], inodes))
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+    shares = [dspack.share([n, n + 1]) for n in range(10_000)]
+    shares.insert(0, dspack.share([(n, text) for text in ["x" * 300] for n in range(2)]))
+    inodes = {os.fstat(it._store.file.descriptor).st_ino for it in shares}
+    for method in "fork", "spawn", "forkserver":
+        ours, theirs = multiprocessing.Pipe()
+        worker = multiprocessing.get_context(method).Process(target=work, args=(shares, theirs))
+        worker.start()
+        theirs.close()
+        late = dspack.share(["made later"])
+        assert ours.recv() == (50_005_000, "x" * 300, "made in the worker", inodes), method
+        worker.join()
+        assert late == ["made later"]
+    del shares, late, worker
+    links = [os.path.realpath(it.path) for it in os.scandir("/proc/self/fd")]
+    assert not [link for link in links if "memfd:dspack" in link]
+"""
+
+
+@linux_only
+def test_10_000_shares_under_1024_descriptors_reach_workers(tmp_path: Path) -> None:
+    (tmp_path / "many.py").write_text(MANY)
+    subprocess.run([sys.executable, tmp_path / "many.py"], check=True)
+
+
+@linux_only
+def test_it_needs_no_temporary_folder(monkeypatch: pytest.MonkeyPatch) -> None:
+    monkeypatch.setenv("TMPDIR", "/nonexistent")
+    assert dspack.share([1, 2, 3]) == [1, 2, 3]
+    assert dspack.share({"a": b"x" * 1000})["a"] == b"x" * 1000
 
 
 @linux_only

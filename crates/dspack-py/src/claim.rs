@@ -1,5 +1,6 @@
 //! The writer's locks and work folders, for the caches that Python keeps.
 
+use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 
@@ -21,6 +22,12 @@ impl Claim {
         Ok(claim.map(|it| Self(Some(it))))
     }
 
+    /// Removes the work folders that killed builders of this file left.
+    #[staticmethod]
+    fn remove_stale(folder: PathBuf, name: PathBuf) {
+        series::remove_stale(&folder, name.as_os_str());
+    }
+
     /// A path in the work folder.
     fn join(&self, name: &str) -> Option<PathBuf> {
         self.0.as_ref().map(|claim| claim.join(name))
@@ -32,6 +39,45 @@ impl Claim {
     }
 }
 
+/// A shared lock, by which a reader keeps a file from being evicted. Forked children inherit it.
+#[pyclass(frozen, module = "dspack._native")]
+struct ReadLock {
+    /// On Linux a mapping keeps the lock alive, so that it costs no descriptor.
+    #[cfg(target_os = "linux")]
+    _holder: memmap2::MmapRaw,
+    #[cfg(not(target_os = "linux"))]
+    _holder: File,
+}
+
+#[pymethods]
+impl ReadLock {
+    #[new]
+    fn new(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        let holder = File::open(path)?;
+        // Where there are no locks, `remove_unless_locked` gets none either and removes nothing.
+        let _ = py.detach(|| holder.lock_shared());
+        #[cfg(target_os = "linux")]
+        let holder = memmap2::MmapOptions::new().len(1).map_raw_read_only(&holder)?;
+        Ok(Self { _holder: holder })
+    }
+
+    /// Gives whether the file was removed.
+    #[staticmethod]
+    fn remove_unless_locked(path: PathBuf) -> bool {
+        // NFS gives an exclusive lock only on a file that is open for writing.
+        let file = File::options().write(true).open(&path);
+        file.is_ok_and(|file| file.try_lock().is_ok() && fs::remove_file(&path).is_ok())
+    }
+}
+
+/// The bytes that a text such as "200G" stands for.
+#[pyfunction]
+fn parse_size(text: &str) -> PyResult<u64> {
+    dspack_convert::parse_size(text).map_err(crate::error::from_convert)
+}
+
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_class::<Claim>()
+    module.add_class::<Claim>()?;
+    module.add_class::<ReadLock>()?;
+    module.add_function(wrap_pyfunction!(parse_size, module)?)
 }

@@ -2,6 +2,7 @@
 //!
 //! The public classes are in `python/dspack`, and `_native.pyi` there describes this module.
 
+mod arena;
 mod arrow;
 mod build;
 mod claim;
@@ -20,6 +21,7 @@ mod leaf;
 mod loader;
 mod memory;
 mod payload;
+mod repeats;
 mod rows;
 mod sampler;
 mod view;
@@ -45,9 +47,11 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     helpers::module(module.py())?;
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("Error", module.py().get_type::<error::Error>())?;
+    module.add_class::<arena::Arena>()?;
     module.add_class::<file::File>()?;
     module.add_class::<keys::Lookup>()?;
     module.add_class::<keys::Table>()?;
+    module.add_class::<repeats::Repeats>()?;
     module.add_class::<rows::Rows>()?;
     claim::register(module)?;
     decode::register(module)?;

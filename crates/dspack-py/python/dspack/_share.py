@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import (
+    Callable,
     ItemsView,
     Iterable,
     Iterator,
@@ -19,11 +22,17 @@ from ._schema import Column
 from ._stable_hash import stable_hash
 from ._store import Store
 
+if TYPE_CHECKING:
+    from ._pickles import Linker
+
 K = TypeVar("K")
 V = TypeVar("V")
 
 _PLAIN_KEYS = (str, int, bytes)
 _REPR_ITEMS = 3
+# Iterating over these runs none of the user's code, so they can be looked through twice.
+_FIXED_SEQUENCES = (list, tuple, deque, type({}.values()))
+_FIXED_MAPPINGS = (dict, defaultdict, OrderedDict)
 
 
 @overload
@@ -38,9 +47,15 @@ def share(data: Iterable[Any]) -> SharedList[Any] | SharedDict[Any, Any]:
     """
     if isinstance(data, SharedList | SharedDict):
         return data
+    from ._pickles import Linker
+
+    linker = Linker()
     if isinstance(data, Mapping):
-        entries = (_entry(key, value) for key, value in data.items())
-        return SharedDict(Store.owned(_native.write_to_memory(entries, "hash", _pickled_entry)))
+        if type(data) in _FIXED_MAPPINGS and not linker.survey(data.values()):
+            entries = (_entry(key, value) for key, value in data.items())
+        else:
+            entries = (_entry(key, linker.link(value)) for key, value in data.items())
+        return SharedDict(_stored(entries, "hash", _pickled_entry, linker))
     numpy = sys.modules.get("numpy")
     is_array = numpy is not None and isinstance(data, numpy.ndarray)
     is_ordered = is_array or isinstance(data, Sequence | Iterator | MappingView)
@@ -49,8 +64,23 @@ def share(data: Iterable[Any]) -> SharedList[Any] | SharedDict[Any, Any]:
             f"share() takes a list, a tuple, a generator or a dict, not a {type(data).__name__}; "
             "`share(iter(x))` makes a list of what iterating over x gives"
         )
-    store = Store.owned(_native.write_to_memory(data, None, _Pickled))
+    if type(data) not in _FIXED_SEQUENCES or linker.survey(data):
+        data = map(linker.link, data)
+    store = _stored(data, None, _Pickled, linker)
     return SharedList(store, range(store.file.row_count))
+
+
+def _stored(
+    rows: Iterable[Any], index: str | None, fallback: Callable[[Any], object], linker: Linker
+) -> Store:
+    from ._pickles import Table
+
+    store = Store.owned(_native.write_to_memory(rows, index, fallback))
+    if linker.table:
+        entries = itertools.starmap(_entry, linker.table.items())
+        pickles = Store.owned(_native.write_to_memory(entries, "hash", _pickled_entry))
+        store.common = Table(SharedDict(pickles))
+    return store
 
 
 class _Pickled:
