@@ -87,6 +87,12 @@ def start(path: Path) -> Iterator[Start]:
         yield start
 
 
+def left_beside(path: Path) -> list[str]:
+    """What is there besides the pack and, on some file systems, its record."""
+    assert path.is_file()
+    return sorted(set(os.listdir(path.parent)) - {path.name, f".{path.name}.inputs"})
+
+
 def never() -> list[Any]:
     raise AssertionError("it built again")
 
@@ -98,7 +104,7 @@ def test_one_of_eight_builds_and_the_others_wait(start: Start, path: Path) -> No
     for rank in ranks:
         rank.go_on()
     assert [rank.says() for rank in ranks] == ["whole"] * 8
-    assert os.listdir(path.parent) == [path.name]
+    assert left_beside(path) == []
 
 
 def test_another_takes_over_from_a_killed_builder(start: Start, path: Path) -> None:
@@ -111,7 +117,7 @@ def test_another_takes_over_from_a_killed_builder(start: Start, path: Path) -> N
         waiter.go_on()
     said = sorted([waiter.says(), waiter.says()] for waiter in waiters)
     assert said == [["building", "whole"], ["whole", ""]]
-    assert os.listdir(path.parent) == [path.name]
+    assert left_beside(path) == []
 
 
 @posix_only
@@ -151,7 +157,7 @@ def test_without_locks_both_build_and_both_get_a_whole_pack(start: Start, path: 
         rank.go_on()
         assert rank.says() == "whole"
     obstacle.rmdir()
-    assert os.listdir(path.parent) == [path.name]
+    assert left_beside(path) == []
 
 
 def test_one_of_several_threads_builds(path: Path) -> None:
@@ -168,17 +174,31 @@ def test_one_of_several_threads_builds(path: Path) -> None:
 
 
 def test_a_changed_version_or_key_rebuilds(tmp_path: Path) -> None:
-    path = tmp_path / "new" / "folder" / "rows[1].dspack"
-    assert list(dspack.cached(path, lambda: [1], version="1", metadata={"by": "me"})) == [1]
-    assert dspack.cached(str(path), never, version="1").metadata["by"] == "me"
-    assert list(dspack.cached(path, lambda: [{"id": "a"}], version="2")) == [{"id": "a"}]
-    assert list(dspack.cached(path, lambda: [{"id": "b"}], version="2", key="id").by_key) == ["b"]
-    assert len(dspack.cached(path, never, version="2", key="id", threads=1)) == 1
+    path, builds = tmp_path / "new" / "folder" / "rows[1].dspack", []
+
+    def rows() -> list[dict[str, str]]:
+        builds.append(1)
+        return [{"id": "a"}]
+
+    assert len(dspack.cached(path, rows, version="1", metadata={"by": "me"})) == 1
+    pack = dspack.cached(str(path), rows, version="1", metadata={"by": "me"})
+    assert (pack.metadata["by"], len(builds)) == ("me", 1)
+    assert (list(dspack.cached(path, rows, version="2")), len(builds)) == ([{"id": "a"}], 2)
+    assert list(dspack.cached(path, rows, version="2", key="id").by_key) == ["a"]
+    assert len(dspack.cached(path, rows, version="2", key="id", threads=1)) == 1
+    assert len(builds) == 3
 
 
 def test_an_option_counts_by_its_content(path: Path) -> None:
-    dspack.cached(path, lambda: [{"a": 1, "b": 2}], index=iter("ab"))
-    assert dspack.cached(path, never, index={"b", "a"}).key_table("b").rows(2) == [0]
+    builds = []
+
+    def rows() -> list[dict[str, int]]:
+        builds.append(1)
+        return [{"a": 1, "b": 2}]
+
+    dspack.cached(path, rows, index=iter("ab"))
+    assert dspack.cached(path, rows, index={"b", "a"}).key_table("b").rows(2) == [0]
+    assert builds == [1]
 
 
 def test_a_failed_build_keeps_the_old_cache_and_frees_the_lock(path: Path) -> None:
@@ -186,11 +206,16 @@ def test_a_failed_build_keeps_the_old_cache_and_frees_the_lock(path: Path) -> No
         yield 2
         raise OSError(errno.EIO, "the source broke")
 
-    dspack.cached(path, lambda: [1], version=1)
+    def first() -> list[int]:
+        builds.append(1)
+        return [1]
+
+    builds: list[int] = []
+    dspack.cached(path, first, version=1)
     with pytest.raises(OSError, match="the source broke"):
         dspack.cached(path, failing, version=2)
-    assert os.listdir(path.parent) == [path.name]
-    assert list(dspack.cached(path, never, version=1)) == [1]
+    assert left_beside(path) == []
+    assert (list(dspack.cached(path, first, version=1)), builds) == ([1], [1])
     assert list(dspack.cached(path, lambda: [2], version=2)) == [2]
 
 

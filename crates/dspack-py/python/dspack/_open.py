@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any, Literal, overload
 
@@ -64,12 +65,15 @@ def open(
         paths = tuple(map(absolute, path))
     elif not isinstance(path, str | bytes | os.PathLike):
         raise TypeError(f"open() takes a path or a list of paths, not {type(path).__name__}")
-    elif _is_glob(name := os.fsdecode(path)):
+    elif is_glob := _is_glob(name := os.fsdecode(path)):
         import glob
 
         paths = name if os.path.isabs(name) else os.path.join(glob.escape(os.getcwd()), name)
     else:
         paths = absolute(name)
+    # It tells `cached` what a builder reads.
+    sys.audit("dspack.open", paths)
+    if isinstance(paths, str) and not is_glob:
         try:
             pack = _pack.open_absolute(paths, io == "mmap", bool(allow_pickle))
             if not _native.View.is_set_file(pack._file):
