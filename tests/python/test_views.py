@@ -78,6 +78,25 @@ def test_a_split_is_a_seeded_partition(data):
     assert numbers[2] == [90, 185, 11, 95, 89, 103, 84]
 
 
+def test_a_repeated_key_joins_by_its_rule(tmp_path):
+    left = dspack.write(tmp_path / "left", ({"id": n, "s": "hot"} for n in range(3)))
+    rows = [{"s": "hot", "v": n} for n in range(1000)]
+    for rule, whole, part in (("first", 0, 300), ("last", 999, 699)):
+        right = dspack.write(tmp_path / rule, rows, key="s", on_duplicate=rule)
+        assert [row["v"] for row in left.join(right, on="s")] == [whole] * 3
+        assert [row["v"] for row in left.join(right[300:700], on="s")] == [part] * 3
+
+
+def test_a_lookup_beyond_max_open_reads_only_the_part_with_the_key(tmp_path):
+    for n in range(6):
+        dspack.write(tmp_path / f"{n}.dspack", ROWS[n * 5 : n * 5 + 5], key="id")
+    data = dspack.open(tmp_path, max_open=2)
+    assert data.by_key["u0"] == ROWS[0]
+    for n in (0, 1, 2, 4, 5):
+        (tmp_path / f"{n}.dspack").unlink()
+    assert data.by_key["u17"] == ROWS[17] and "u99" not in data.by_key
+
+
 def test_joins(data, labels, tmp_path):
     assert_same(list(data.join(labels)), JOINED)
     assert_same(list(labels.join(data).select("n", "id"))[-1], {"n": 0, "id": "u0"})

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use dspack::{ErrorKind, FieldPath, Io, OwnedValue};
-use dspack_set::{JoinOptions, OpenOptions, PackSet, RowList, SaveOptions, SetFileOptions};
+use dspack_set::{Finder, JoinOptions, OpenOptions, PackSet, RowList, SaveOptions, SetFileOptions};
 use dspack_write::Progress;
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
@@ -51,7 +51,7 @@ fn whole(view: &dspack_set::View) -> Window {
 impl View {
     fn list(&self, py: Python<'_>, rows: impl Iterator<Item = usize> + Send) -> PyResult<File> {
         let len = self.0.len();
-        File::in_memory(py, run(py, |it| RowList::write_in(new_file()?, rows, len, it))?)
+        File::in_memory(py, py.detach(|| RowList::write_in(new_file()?, rows, len)).or_raise()?)
     }
 }
 
@@ -188,15 +188,13 @@ impl View {
     }
 
     fn list_keys(&self, keys: &Bound<'_, PyAny>) -> PyResult<File> {
-        let (py, mut view, mut rows) = (keys.py(), self.0.clone(), Vec::new());
-        // Hashing every key pays once lookups have cost about as much.
-        let worthwhile = view.set(0).len() / view.set(0).members().len();
+        let py = keys.py();
+        let mut finder = Finder::new(&self.0, &Progress::default());
+        let mut rows = Vec::new();
         for key in keys.try_iter()? {
-            if rows.len() == worthwhile {
-                view = run(py, |progress| view.for_many_lookups(progress))?;
-            }
             let key = key?;
-            let row = view.find(Given::required(&key)?.key()).or_raise()?;
+            let row =
+                finder.find(Given::required(&key)?.key()).map_err(|it| from_write(it, None))?;
             rows.push(row.ok_or_else(|| PyKeyError::new_err((key.unbind(),)))?);
             py.check_signals()?;
         }
@@ -280,12 +278,13 @@ impl ViewTable {
 
 #[pymethods]
 impl ViewTable {
-    fn for_many_lookups(&self, py: Python<'_>) -> PyResult<Self> {
-        let view = match self.is_primary {
-            true => run(py, |progress| self.view.for_many_lookups(progress))?,
-            false => self.view.clone(),
-        };
-        Ok(Self { view, is_primary: self.is_primary, name: self.name.clone() })
+    /// Before as many lookups as there are rows.
+    fn for_many_lookups(slf: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
+        let this = slf.get();
+        if this.is_primary {
+            run(slf.py(), |progress| this.view.set(0).hash_keys(progress))?;
+        }
+        Ok(slf)
     }
 
     fn find(&self, key: &Bound<'_, PyAny>) -> PyResult<Option<usize>> {

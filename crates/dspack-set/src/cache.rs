@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use dspack::{Pack, Result};
 
+use crate::mix;
+
 const ATTEMPTS: usize = 64;
 const MOST_DESCRIPTORS: usize = 1024;
 const VACANT: usize = usize::MAX;
@@ -19,7 +21,8 @@ pub(crate) struct Cache {
     slots: Vec<RwLock<Option<Pack>>>,
     /// So many of the first parts keep a descriptor, and stay open once they are.
     lasting: usize,
-    /// The other parts that are open. The one that was opened first makes room.
+    /// The other parts that are open. A random one makes room, since by age a pass over all
+    /// parts would find none of them open.
     ring: Vec<AtomicUsize>,
     hand: AtomicUsize,
 }
@@ -27,20 +30,13 @@ pub(crate) struct Cache {
 /// An eighth of the process's limit, which leaves the rest to its sockets and workers.
 fn descriptor_budget() -> usize {
     #[cfg(unix)]
-    {
-        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-        #[allow(unsafe_code)]
-        // SAFETY: the call writes only to `limit`.
-        unsafe {
-            libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limit)
-        };
-        usize::try_from(limit.rlim_cur / 8).map_or(MOST_DESCRIPTORS, |it| it.min(MOST_DESCRIPTORS))
+    if let Some(limit) = rustix::process::getrlimit(rustix::process::Resource::Nofile).current {
+        return (limit / 8).min(MOST_DESCRIPTORS as u64) as usize;
     }
-    #[cfg(not(unix))]
     MOST_DESCRIPTORS
 }
 
-fn persist<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+pub(crate) fn retry<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     (0..ATTEMPTS).find_map(|_| {
         attempt().or_else(|| {
             std::thread::yield_now();
@@ -73,22 +69,25 @@ impl Cache {
         open: impl FnOnce(bool) -> Result<Pack>,
     ) -> Result<Pack> {
         let slot = &self.slots[number];
-        match persist(|| slot.try_read().ok().map(|held| held.clone())) {
+        match retry(|| slot.try_read().ok().map(|held| held.clone())) {
             Some(Some(pack)) => return Ok(pack),
             Some(None) => {}
             None => return open(false),
         }
         let pack = open(number < self.lasting)?;
-        let Some(mut held) = persist(|| slot.try_write().ok()) else { return Ok(pack) };
+        let Some(mut held) = retry(|| slot.try_write().ok()) else { return Ok(pack) };
         if let Some(earlier) = &*held {
             return Ok(earlier.clone());
         }
         *held = Some(pack.clone());
         drop(held);
         if number >= self.lasting {
-            let place = &self.ring[self.hand.fetch_add(1, Relaxed) % self.ring.len()];
-            if let Some(oldest) = self.slots.get(place.swap(number, Relaxed)) {
-                drop(persist(|| oldest.try_write().ok().map(|mut held| held.take())));
+            let mut place = self.hand.fetch_add(1, Relaxed);
+            if place >= self.ring.len() {
+                place = mix::below(mix::scramble(place as u64), self.ring.len() as u64) as usize;
+            }
+            if let Some(evicted) = self.slots.get(self.ring[place].swap(number, Relaxed)) {
+                drop(retry(|| evicted.try_write().ok().map(|mut held| held.take())));
             }
         }
         Ok(pack)

@@ -7,8 +7,7 @@ use dspack::{ContentId, Key, OwnedValue, Pack, Result, Value, quote};
 use dspack_write::{Options, Progress, Writer};
 
 use crate::open::absolute;
-use crate::view::unnamed_file;
-use crate::{Member, OpenOptions, PackSet, refusal};
+use crate::{Member, OpenOptions, PackSet, io_failure, refusal};
 
 const ENTRY: &str = "set";
 const VERSION: i64 = 1;
@@ -30,7 +29,7 @@ pub struct SetFileOptions {
 
 /// What stands for a key among so many rows. Set files depend on it staying as it is.
 pub(crate) fn hash(key: Key<'_>, rows: usize) -> i64 {
-    // Among no rows, an element is all hash.
+    // With no rows there are no row-number bits, so the element is just the hash.
     let hash = KeyHasher::new(0).element(key, 0);
     (hash >> if rows <= FEW_ROWS { 32 } else { 1 }) as i64
 }
@@ -131,21 +130,16 @@ impl PackSet {
         writer.finish().map(drop)
     }
 
-    /// The same set, in which a lookup reads only the part with the key. Unless it was opened by a
-    /// set file, this reads all keys into a temporary file.
-    #[doc(hidden)]
-    pub fn with_hashed_keys(&self, progress: &Progress) -> dspack_write::Result<Self> {
-        let mut set = self.clone();
-        if set.hashes.is_none() && set.members().len() > 1 && !set.is_empty() {
-            let (file, mut options) = (unnamed_file()?, self.hashing()?);
-            options.progress = progress.clone();
-            let copy = file.try_clone().map_err(dspack::ErrorKind::Io).map_err(dspack::Error::from);
-            let mut writer = Writer::create_in(copy?, options)?;
-            self.push_hashes(&mut writer)?;
-            writer.finish()?;
-            set.hashes = Some(Pack::from_file(file)?);
-        }
-        Ok(set)
+    /// What a set file has of the keys, in a temporary file.
+    pub(crate) fn write_hashes(&self, progress: &Progress) -> dspack_write::Result<Pack> {
+        let file = tempfile::tempfile().map_err(io_failure)?;
+        let mut options = self.hashing()?;
+        options.progress = progress.clone();
+        let copy = file.try_clone().map_err(io_failure)?;
+        let mut writer = Writer::create_in(copy, options)?;
+        self.push_hashes(&mut writer)?;
+        writer.finish()?;
+        Ok(Pack::from_file(file)?)
     }
 
     /// Fails if a pack written at `path` would take the place of a part.

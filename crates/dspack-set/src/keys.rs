@@ -1,10 +1,38 @@
 //! Finds a set's rows by key. A table is named as in a pack, and `None` is the primary one.
 
+use std::sync::RwLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use dspack::{Key, KeyTable, OnDuplicate, Pack, Result};
 use dspack_write::Progress;
 
+use crate::cache::retry;
 use crate::catalog::{HASH, hash};
 use crate::{PackSet, refusal};
+
+/// Opening a part takes about as long as hashing so many keys.
+const KEYS_PER_OPENING: usize = 200;
+
+/// Some rows of one key, in ascending order.
+type Rows<'a> = dyn DoubleEndedIterator<Item = Result<usize>> + 'a;
+
+/// Leads a lookup straight to the part that has a primary key.
+pub(crate) struct KeyIndex {
+    /// A pack whose row `i` has the hash of the set's key `i`: the set file, or one made on demand.
+    hashes: RwLock<Option<Pack>>,
+    /// What lookups without it have spent on opening parts, in keys that could have been hashed.
+    spent: AtomicUsize,
+}
+
+impl KeyIndex {
+    pub(crate) fn new(hashes: Option<Pack>) -> Self {
+        Self { hashes: RwLock::new(hashes), spent: AtomicUsize::new(0) }
+    }
+
+    fn get(&self) -> Option<Pack> {
+        self.hashes.try_read().ok()?.clone()
+    }
+}
 
 pub(crate) fn table_of<'a>(pack: &'a Pack, name: Option<&str>) -> Result<KeyTable<'a>> {
     name.map_or_else(|| pack.primary_key(), |name| pack.key_table(name))
@@ -17,42 +45,109 @@ impl PackSet {
         Ok(table_of(&self.part(first.unwrap_or(0))?, table)?.name().to_owned())
     }
 
-    /// All rows that have a key, in ascending order.
-    pub fn rows_of(&self, table: Option<&str>, key: Key<'_>) -> Result<Vec<usize>> {
-        let mut rows = Vec::new();
-        if let Some(hashes) = self.hashes.as_ref().filter(|_| table.is_none()) {
-            for row in hashes.key_table(HASH)?.rows(hash(key, self.len()))? {
-                let row = row?;
+    /// Reads all primary keys, unless that is done, so that a lookup reads only one part.
+    pub fn hash_keys(&self, progress: &Progress) -> dspack_write::Result<Option<Pack>> {
+        let index = self.key_index();
+        if index.get().is_none() && self.members().len() > 1 && !self.is_empty() {
+            let hashes = self.write_hashes(progress)?;
+            retry(|| index.hashes.try_write().ok().map(|mut it| it.replace(hashes.clone())));
+            return Ok(Some(hashes));
+        }
+        Ok(index.get())
+    }
+
+    /// With more parts than stay open, each lookup opens some again. Once that has cost as much as
+    /// hashing all keys, they are hashed. If that fails, lookups go on as before.
+    fn hashes_for_lookup(&self) -> Option<Pack> {
+        let index = self.key_index();
+        let cost = self.members().len().saturating_sub(self.max_open()) * KEYS_PER_OPENING;
+        index.get().or_else(|| {
+            let spent = index.spent.fetch_add(cost, Relaxed);
+            let is_due = spent < self.len() && spent + cost >= self.len();
+            is_due.then(|| self.hash_keys(&Progress::default()).ok())??
+        })
+    }
+
+    /// Gives `visit` the rows that have a key, in ascending runs.
+    fn visit_rows(
+        &self,
+        table: Option<&str>,
+        key: Key<'_>,
+        mut visit: impl FnMut(&mut Rows<'_>) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(hashes) = table.is_none().then(|| self.hashes_for_lookup()).flatten() {
+            let confirm = |entry: Result<(Key<'_>, usize)>| {
+                let (_, row) = entry?;
                 let (pack, within) = self.get(row)?;
-                if pack.primary_key()?.key_of(within)? == Some(key) {
-                    rows.push(row);
-                }
-            }
-            return Ok(rows);
+                Ok((pack.primary_key()?.key_of(within)? == Some(key)).then_some(row))
+            };
+            let hash = hash(key, self.len());
+            let entries = hashes.key_table(HASH)?.range(hash..=hash)?;
+            return visit(&mut entries.map(confirm).filter_map(Result::transpose));
         }
         for part in self.filled_parts() {
             let (number, pack) = part?;
-            for row in table_of(&pack, table)?.rows(key)? {
-                rows.push(self.rows_of_part(number).start + row?);
+            let start = self.rows_of_part(number).start;
+            let table = table_of(&pack, table)?;
+            match table.get(key)? {
+                None => {}
+                Some(row) if table.is_unique() => visit(&mut std::iter::once(Ok(start + row)))?,
+                Some(_) => visit(&mut table.range(key..=key)?.map(|entry| Ok(start + entry?.1)))?,
             }
         }
-        Ok(rows)
+        Ok(())
+    }
+
+    /// All rows that have a key, in ascending order.
+    pub fn rows_of(&self, table: Option<&str>, key: Key<'_>) -> Result<Vec<usize>> {
+        let mut found = Vec::new();
+        self.visit_rows(table, key, |rows| {
+            found.extend(rows.collect::<Result<Vec<_>>>()?);
+            Ok(())
+        })?;
+        Ok(found)
     }
 
     /// The row of a primary key. Where several have it, the packs' own rule picks one, or fails.
     pub fn find<'k>(&self, key: impl Into<Key<'k>>) -> Result<Option<usize>> {
-        let key = key.into();
-        self.choose(key, &self.rows_of(None, key)?)
+        self.find_among(key.into(), |row| Ok(Some(row)))
     }
 
-    /// Picks among the ascending rows of one primary key.
-    pub(crate) fn choose(&self, key: Key<'_>, rows: &[usize]) -> Result<Option<usize>> {
-        let &[first, .., last] = rows else { return Ok(rows.first().copied()) };
+    /// The same among the rows to which `index_of` gives an index, and gives that index. Only the
+    /// first and the last of them matter, so those between are not looked at.
+    pub(crate) fn find_among(
+        &self,
+        key: Key<'_>,
+        mut index_of: impl FnMut(usize) -> Result<Option<usize>>,
+    ) -> Result<Option<usize>> {
+        let mut indexed = |row: Result<usize>| {
+            row.and_then(|row| Ok(index_of(row)?.map(|index| (row, index)))).transpose()
+        };
+        let mut first = None;
+        let mut last = None;
+        self.visit_rows(None, key, |rows| {
+            let mut rows = rows.filter_map(&mut indexed);
+            if first.is_none() {
+                first = rows.next().transpose()?;
+            }
+            last = rows.next_back().transpose()?.or(last);
+            Ok(())
+        })?;
+        match (first, last) {
+            (Some((first, _)), Some((last, index))) if self.last_wins(key, first, last)? => {
+                Ok(Some(index))
+            }
+            _ => Ok(first.map(|(_, index)| index)),
+        }
+    }
+
+    /// Whether a lookup finds the last of the rows that have a primary key, or else the first.
+    fn last_wins(&self, key: Key<'_>, first: usize, last: usize) -> Result<bool> {
         let (one, other) = (self.locate(first)?, self.locate(last)?);
         let rule = |(part, _)| self.part(part)?.on_duplicate();
         match (rule(one)?, rule(other)?) {
-            (OnDuplicate::Last, OnDuplicate::Last) => Ok(Some(last)),
-            (OnDuplicate::First, OnDuplicate::First) => Ok(Some(first)),
+            (OnDuplicate::Last, OnDuplicate::Last) => Ok(true),
+            (OnDuplicate::First, OnDuplicate::First) => Ok(false),
             _ => {
                 let place = |(part, row): (usize, usize)| {
                     format!("row {row} of {}", self.members()[part].name())
@@ -72,10 +167,10 @@ impl PackSet {
         if self.table_name(None).is_err() {
             return Ok(());
         }
-        let set = self.with_hashed_keys(progress)?;
-        let Some(hashes) = &set.hashes else { return Ok(()) };
+        let was_hashed = self.key_index().get().is_some();
+        let Some(hashes) = self.hash_keys(progress)? else { return Ok(()) };
         let table = hashes.key_table(HASH)?;
-        if self.hashes.is_some() {
+        if was_hashed {
             self.verify_hashes(table)?;
         }
         let (mut previous, mut seen) = (None, std::collections::HashSet::new());
@@ -85,12 +180,12 @@ impl PackSet {
                 seen.clear();
                 continue;
             }
-            let (pack, row) = set.get(row)?;
+            let (pack, row) = self.get(row)?;
             // Each key once, since one may have any number of rows.
             if let Some(key) = pack.primary_key()?.key_of(row)?
                 && seen.insert(format!("{key:?}"))
             {
-                set.find(key)?;
+                self.find(key)?;
             }
         }
         Ok(())

@@ -37,7 +37,12 @@ mod view;
 pub use catalog::SetFileOptions;
 pub use open::OpenOptions;
 pub use set::{Member, PackSet};
-pub use view::{JoinOptions, RowList, SaveOptions, View};
+pub use view::{Finder, JoinOptions, RowList, SaveOptions, View};
+
+#[cold]
+fn io_failure(error: std::io::Error) -> dspack::Error {
+    dspack::ErrorKind::Io(error).into()
+}
 
 #[cold]
 fn refusal(text: impl ToString) -> dspack::Error {

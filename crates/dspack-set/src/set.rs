@@ -9,6 +9,7 @@ use std::sync::Arc;
 use dspack::{ContentId, ErrorKind, OwnedValue, Pack, Result, quote};
 
 use crate::cache::Cache;
+use crate::keys::KeyIndex;
 use crate::{OpenOptions, mix, refusal};
 
 /// An eighth of a 47-bit address space.
@@ -50,8 +51,6 @@ impl Member {
 #[derive(Clone)]
 pub struct PackSet {
     parts: Arc<Parts>,
-    /// A pack whose row `i` has the hash of this set's key `i`.
-    pub(crate) hashes: Option<Pack>,
 }
 
 struct Parts {
@@ -60,6 +59,7 @@ struct Parts {
     starts: Vec<usize>,
     options: OpenOptions,
     open: Open,
+    index: KeyIndex,
 }
 
 enum Open {
@@ -71,8 +71,8 @@ impl From<Pack> for PackSet {
     fn from(pack: Pack) -> Self {
         let members = vec![Member::of(&pack, pack.path().map(Into::into))];
         let (starts, options) = (vec![0, pack.len()], OpenOptions::default());
-        let parts = Parts { members, starts, options, open: Open::Given(pack) };
-        Self { parts: Arc::new(parts), hashes: None }
+        let index = KeyIndex::new(None);
+        Self { parts: Arc::new(Parts { members, starts, options, open: Open::Given(pack), index }) }
     }
 }
 
@@ -100,7 +100,12 @@ impl PackSet {
         let fitting = usize::try_from(MOST_MAPPED_BYTES / largest).unwrap_or(usize::MAX);
         let options = OpenOptions { max_open: options.max_open.min(fitting).max(1), ..*options };
         let open = Open::Lazily(Cache::new(members.len(), options.max_open));
-        Ok(Self { parts: Arc::new(Parts { members, starts, options, open }), hashes })
+        let index = KeyIndex::new(hashes);
+        Ok(Self { parts: Arc::new(Parts { members, starts, options, open, index }) })
+    }
+
+    pub(crate) fn key_index(&self) -> &KeyIndex {
+        &self.parts.index
     }
 
     /// The rows of all parts.

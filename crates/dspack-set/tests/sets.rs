@@ -4,8 +4,8 @@ use std::path::Path;
 
 use dspack::{OwnedValue, Pack};
 use dspack_set::permutation::Permutation;
-use dspack_set::{JoinOptions, OpenOptions, PackSet, RowList, SaveOptions, View};
-use dspack_write::{Key, Options, Writer};
+use dspack_set::{Finder, JoinOptions, OpenOptions, PackSet, RowList, SaveOptions, View};
+use dspack_write::{Key, OnDuplicate, Options, Progress, Writer};
 
 fn row(id: i64, name: &str) -> OwnedValue {
     OwnedValue::object([("id", id.into()), (name, OwnedValue::Bytes(vec![id as u8; 300]))])
@@ -76,6 +76,23 @@ fn views_compose_and_save() {
     for (index, id) in [52, 58].into_iter().enumerate() {
         assert_eq!(view.row(index).unwrap(), row(id, "more"));
         assert_eq!(saved.row(index).unwrap(), row(id, "more"));
+    }
+}
+
+#[test]
+fn lookups_of_a_repeated_key_do_not_walk_its_rows() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut options = Options::default();
+    options.key = Some(Key::new("id").on_duplicate(OnDuplicate::Last));
+    let mut writer = Writer::create(folder.path().join("hot"), options).unwrap();
+    (0..2000).for_each(|_| writer.push_owned(&OwnedValue::object([("id", 7.into())])).unwrap());
+    writer.finish().unwrap();
+    let whole = View::from(Pack::open(folder.path().join("hot")).unwrap());
+    let middle = whole.slice(900, 1, 200).unwrap();
+    for (view, most_examined) in [(whole, 200), (middle, 2000)] {
+        let mut finder = Finder::new(&view, &Progress::default());
+        (0..100).for_each(|_| assert_eq!(finder.find(7.into()).unwrap(), Some(view.len() - 1)));
+        assert!(finder.rows_examined() <= most_examined);
     }
 }
 

@@ -108,7 +108,7 @@ fn add_audio(
         let segment = is_cut.then_some(Segment { frames_at: &frames_at, channel });
         let header = recordings.write(row, contents, &origin, segment)?;
         rate_differs |=
-            header.zip(declared_rate).is_some_and(|(it, rate)| rate != it.sample_rate.into());
+            header.zip(declared_rate).is_some_and(|(it, rate)| rate != f64::from(it.sample_rate));
     }
     if rate_differs {
         recordings.note(

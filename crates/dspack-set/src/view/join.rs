@@ -2,12 +2,12 @@
 
 use std::fs::File;
 
-use dspack::{DataType, FieldPath, Pack, Result, quote};
+use dspack::{DataType, ErrorKind, FieldPath, Pack, Result, quote};
 use dspack_write::Progress;
 
 use super::fields::has_unlisted_fields;
-use super::list::{ListWriter, unnamed_file};
-use super::{RowList, Side, View};
+use super::list::unnamed_file;
+use super::{Finder, RowList, Side, View};
 use crate::refusal;
 
 /// How to match rows.
@@ -23,7 +23,7 @@ pub struct JoinOptions {
 }
 
 impl View {
-    /// Adds the fields of `other`. Every row is matched now, and the matches go to a temporary file.
+    /// Adds the fields of `other`. Every row is matched now, and the matches go to shared memory.
     ///
     /// A field that both have is an error, unless it is the one that they are matched by.
     pub fn join(&self, other: &Self, options: &JoinOptions) -> dspack_write::Result<Self> {
@@ -85,23 +85,27 @@ impl View {
         options: &JoinOptions,
         new_file: impl Fn() -> Result<File>,
     ) -> dspack_write::Result<(Option<File>, File)> {
-        let (progress, on) = (&options.progress, options.on.as_ref());
-        let other = other.for_many_lookups(progress)?;
+        let on = options.on.as_ref();
         let side = on.and_then(|path| path.segments().first()).map_or(0, |name| self.side_of(name));
-        let mut matches = ListWriter::new(new_file()?, other.len, progress)?;
-        let mut kept: Option<ListWriter> = None;
+        let mut finder = Finder::new(other, &options.progress);
+        let mut matches = Vec::new();
+        let mut kept = Vec::new();
         for index in 0..self.len {
+            if options.progress.is_cancelled() {
+                return Err(dspack::Error::from(ErrorKind::Cancelled).into());
+            }
             let (pack, row) = self.get(side, index)?;
             let key = match on {
                 Some(path) => pack.row(row)?.at(path)?.and_then(|value| value.as_key()),
                 None => pack.primary_key()?.key_of(row)?,
             };
-            match (key.map_or(Ok(None), |key| other.find(key))?, &mut kept) {
-                (Some(found), kept) => {
-                    matches.push(found)?;
-                    kept.iter_mut().try_for_each(|kept| kept.push(index))?;
+            match key.map_or(Ok(None), |key| finder.find(key))? {
+                Some(found) => {
+                    matches.push(found);
+                    kept.extend(options.drop_missing.then_some(index));
                 }
-                (None, _) if !options.drop_missing => {
+                None if options.drop_missing => {}
+                None => {
                     let why = key.map_or("it has no key to join by".to_owned(), |key| {
                         format!("the other side of the join has no key {key:?}")
                     });
@@ -110,15 +114,11 @@ impl View {
                         refusal(format!("row {index} has no match: {why}; {way_out}")).into()
                     );
                 }
-                (None, None) => {
-                    let mut earlier = ListWriter::new(new_file()?, self.len, progress)?;
-                    (0..index).try_for_each(|index| earlier.push(index))?;
-                    kept = Some(earlier);
-                }
-                (None, Some(_)) => {}
             }
         }
-        Ok((kept.map(ListWriter::finish).transpose()?, matches.finish()?))
+        let write = |rows, len| RowList::write_in(new_file()?, rows, len);
+        let kept = (matches.len() < self.len).then(|| write(kept, self.len)).transpose()?;
+        Ok((kept, write(matches, other.len)?))
     }
 
     /// Adds to each row some fields of the row that has its index in `other`.
@@ -133,6 +133,6 @@ impl View {
         });
         let sides = self.sides.iter().cloned().chain(added).collect();
         let names = self.names.as_ref().map(|own| own.iter().chain(names).cloned().collect());
-        Ok(Self { sides, len: self.len, names })
+        Ok(Self { sides, names, ..*self })
     }
 }

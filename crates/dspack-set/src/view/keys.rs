@@ -1,5 +1,7 @@
 //! Finds a view's rows by the keys of side 0. It knows no row outside the view.
 
+use std::collections::HashMap;
+
 use dspack::{Key, KeyEntries, KeyTable, Result};
 use dspack_write::Progress;
 
@@ -8,6 +10,58 @@ use crate::keys::table_of;
 
 /// From here on, many lookups are faster if all keys are hashed first.
 const MANY_PARTS: usize = 8;
+/// A lookup that looks at more rows than this is remembered.
+const MANY_ROWS: usize = 32;
+
+/// Looks up many primary keys of a view. In all they cost about a step each and a pass over the
+/// rows, however many parts there are and however often a key repeats.
+#[derive(Debug)]
+pub struct Finder {
+    view: View,
+    progress: Progress,
+    lookups: usize,
+    examined: usize,
+    costly: HashMap<OwnedKey, Option<usize>>,
+}
+
+impl Finder {
+    /// `progress` is for another thread to cancel by.
+    pub fn new(view: &View, progress: &Progress) -> Self {
+        let costly = HashMap::new();
+        Self { view: view.clone(), progress: progress.clone(), lookups: 0, examined: 0, costly }
+    }
+
+    /// As [`View::find`].
+    pub fn find(&mut self, key: Key<'_>) -> dspack_write::Result<Option<usize>> {
+        let set = self.view.set(0);
+        let parts = set.members().len();
+        // Hashing every key pays once lookups have cost about as much.
+        if parts >= MANY_PARTS && self.lookups == set.len() / parts {
+            set.hash_keys(&self.progress)?;
+        }
+        self.lookups += 1;
+        if !self.costly.is_empty()
+            && let Some(&found) = self.costly.get(&owned(key))
+        {
+            return Ok(found);
+        }
+        let before = self.examined;
+        let found = set.find_among(key, |row| {
+            let indices = self.view.indices_of(row)?;
+            self.examined += indices.len().max(1);
+            Ok(indices.first().copied())
+        })?;
+        if self.examined - before > MANY_ROWS {
+            self.costly.insert(owned(key), found);
+        }
+        Ok(found)
+    }
+
+    /// How many rows the lookups have looked at so far.
+    pub fn rows_examined(&self) -> usize {
+        self.examined
+    }
+}
 
 impl View {
     /// The indices that stand for a row of side 0's set, in ascending order.
@@ -24,15 +78,7 @@ impl View {
 
     /// The row of a primary key. Where several have it, the packs' own rule picks one, or fails.
     pub fn find<'k>(&self, key: impl Into<Key<'k>>) -> Result<Option<usize>> {
-        let (key, set) = (key.into(), self.set(0));
-        let (mut rows, mut indices) = (Vec::new(), Vec::new());
-        for row in set.rows_of(None, key)? {
-            if let Some(&index) = self.indices_of(row)?.first() {
-                rows.push(row);
-                indices.push(index);
-            }
-        }
-        Ok(set.choose(key, &rows)?.map(|row| indices[rows.partition_point(|&it| it < row)]))
+        self.set(0).find_among(key.into(), |row| Ok(self.indices_of(row)?.first().copied()))
     }
 
     /// All rows that have a key, in ascending order. `None` names the primary table.
@@ -57,26 +103,18 @@ impl View {
             for entry in search(table_of(&pack, table)?)? {
                 let (key, row) = entry?;
                 let indices = self.indices_of(set.rows_of_part(number).start + row)?;
-                found.extend(indices.into_iter().map(|index| (sortable(key), index)));
+                found.extend(indices.into_iter().map(|index| (owned(key), index)));
             }
         }
         found.sort_unstable();
         Ok(found.into_iter().map(|(_, index)| index).collect())
     }
-
-    /// The same view, readied for as many lookups as it has rows.
-    #[doc(hidden)]
-    pub fn for_many_lookups(&self, progress: &Progress) -> dspack_write::Result<Self> {
-        let mut sides = self.sides.to_vec();
-        if self.set(0).members().len() >= MANY_PARTS {
-            sides[0].set = self.set(0).with_hashed_keys(progress)?;
-        }
-        Ok(Self { sides: sides.into(), ..self.clone() })
-    }
 }
 
 /// A copy of a key that sorts as it does.
-fn sortable(key: Key<'_>) -> (u8, i128, Vec<u8>) {
+type OwnedKey = (u8, i128, Vec<u8>);
+
+fn owned(key: Key<'_>) -> OwnedKey {
     match key {
         Key::Int(value) => (0, value, Vec::new()),
         Key::Text(text) => (1, 0, text.into()),

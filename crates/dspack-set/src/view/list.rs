@@ -2,79 +2,45 @@
 
 use std::fs::File;
 
-use dspack::{ErrorKind, Field, Pack, Result};
-use dspack_write::{Options, Progress, Writer};
+use dspack::{Field, Pack, Result};
 
-use crate::refusal;
+use super::list_file::{self, ROW};
 use crate::set::out_of_range;
-
-const ROW: &str = "row";
+use crate::{io_failure, refusal};
 
 /// Row numbers for [`View::take`](crate::View::take). They lie in a pack with no name, whose index
 /// leads back from a row to its places in the list.
 #[derive(Clone, Debug)]
 pub struct RowList(Pack);
 
+/// A memfd on Linux; elsewhere a file that is unlinked, or deleted on close.
 pub(crate) fn unnamed_file() -> Result<File> {
-    tempfile::tempfile().map_err(|error| ErrorKind::Io(error).into())
-}
-
-pub(super) struct ListWriter {
-    writer: Writer,
-    file: File,
-}
-
-impl ListWriter {
-    /// Every row will be below `limit`.
-    pub(super) fn new(file: File, limit: usize, progress: &Progress) -> dspack_write::Result<Self> {
-        let mut options = Options::default();
-        options.indexes.push(ROW.into());
-        let pinned = if u32::try_from(limit).is_ok() { "uint32" } else { "int64" };
-        options.types.push((ROW.into(), pinned.parse()?));
-        // The allocator may keep what the writer has used, and every forked worker with it.
-        (options.threads, options.memory) = (Some(1), Some(32 << 20));
-        options.progress = progress.clone();
-        let copy = file.try_clone().map_err(|error| dspack::Error::from(ErrorKind::Io(error)))?;
-        Ok(Self { writer: Writer::create_in(copy, options)?, file })
-    }
-
-    pub(super) fn push(&mut self, number: usize) -> dspack_write::Result<()> {
-        self.writer.push_with(|row| {
-            row.begin_object()?;
-            row.str(ROW);
-            row.int(number as i64);
-            row.end()
-        })
-    }
-
-    pub(super) fn finish(self) -> dspack_write::Result<File> {
-        self.writer.finish().map(|_| self.file)
-    }
+    #[cfg(target_os = "linux")]
+    let file = {
+        use rustix::fs::{MemfdFlags, memfd_create};
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        memfd_create("dspack", flags).map(File::from).map_err(Into::into)
+    };
+    #[cfg(not(target_os = "linux"))]
+    let file = tempfile::tempfile();
+    file.map_err(io_failure)
 }
 
 impl RowList {
-    /// Writes rows of a view of `len` rows to a temporary file.
-    pub fn new(rows: impl IntoIterator<Item = usize>, len: usize) -> dspack_write::Result<Self> {
-        let file = Self::write_in(unnamed_file()?, rows, len, &Progress::default())?;
-        Ok(Self::from_pack(Pack::from_file(file)?))
+    /// Lists rows of a view of `len` rows.
+    pub fn new(rows: impl IntoIterator<Item = usize>, len: usize) -> Result<Self> {
+        Ok(Self::from_pack(Pack::from_file(Self::write_in(unnamed_file()?, rows, len)?)?))
     }
 
     /// The same in an empty file of the caller's, which can then be passed to other processes.
     #[doc(hidden)]
-    pub fn write_in(
-        file: File,
-        rows: impl IntoIterator<Item = usize>,
-        len: usize,
-        progress: &Progress,
-    ) -> dspack_write::Result<File> {
-        let mut writer = ListWriter::new(file, len, progress)?;
-        for row in rows {
-            if row >= len {
-                return Err(out_of_range(row, len).into());
-            }
-            writer.push(row)?;
+    pub fn write_in(file: File, rows: impl IntoIterator<Item = usize>, len: usize) -> Result<File> {
+        let rows = Vec::from_iter(rows);
+        if let Some(&row) = rows.iter().find(|&&row| row >= len) {
+            return Err(out_of_range(row, len));
         }
-        writer.finish()
+        list_file::write(&file, &rows, len).map_err(io_failure)?;
+        Ok(file)
     }
 
     #[doc(hidden)]

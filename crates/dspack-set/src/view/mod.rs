@@ -4,6 +4,7 @@ mod fields;
 mod join;
 mod keys;
 mod list;
+mod list_file;
 mod save;
 mod step;
 
@@ -11,8 +12,8 @@ use std::sync::Arc;
 
 use dspack::{OwnedValue, Pack, Result, Value};
 pub use join::JoinOptions;
+pub use keys::Finder;
 pub use list::RowList;
-pub(crate) use list::unnamed_file;
 pub use save::SaveOptions;
 use step::Step;
 
@@ -20,8 +21,8 @@ use crate::permutation::Permutation;
 use crate::set::out_of_range;
 use crate::{PackSet, mix, refusal};
 
-/// Sets the order of a split apart from an epoch's of the same seed.
-const SPLIT_TAG: u64 = u64::from_be_bytes(*b"splitter");
+/// Sets the order of a shuffled view apart from an epoch's of the same seed.
+const SHUFFLE_TAG: u64 = u64::from_be_bytes(*b"splitter");
 
 /// Rows of a set, picked and ordered, to which other sets may add fields. It rewrites nothing, holds
 /// nothing private that follows the rows, and is cheap to clone.
@@ -146,9 +147,9 @@ impl View {
         Ok(self.then(&Step::Slice { start, step, len }, len))
     }
 
-    /// All rows, in an order that follows from the seed and their number. Its slices make a split.
+    /// All rows, in an order that follows from the seed and their number.
     pub fn shuffled(&self, seed: u64) -> Self {
-        let permutation = Permutation::new(self.len as u64, mix::key(&[SPLIT_TAG, seed]));
+        let permutation = Permutation::new(self.len as u64, mix::key(&[SHUFFLE_TAG, seed]));
         self.then(&Step::Shuffled { permutation, seed, len: self.len }, self.len)
     }
 

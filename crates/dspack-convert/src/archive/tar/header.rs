@@ -16,7 +16,7 @@ pub(crate) fn is_tar(head: &[u8]) -> bool {
         total(block) - total(&block[CHECKSUM]) + 8 * i64::from(b' ')
     };
     // Some old programs add the bytes up as signed.
-    sum(i64::from) == stored.into() || sum(|byte| (byte as i8).into()) == stored.into()
+    [sum(i64::from), sum(|byte| (byte as i8).into())].contains(&stored.into())
 }
 
 /// The crate goes by the version too, which some writers leave empty.
