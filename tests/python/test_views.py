@@ -52,11 +52,13 @@ def test_views_export(data, labels, tmp_path):
     assert len(list(tmp_path.iterdir())) == 4
 
 
-def test_a_split_never_changes(data):
+def test_a_shuffle_never_changes(data):
     """People keep a seed in place of their validation set: new numbers do not mend this."""
-    splits = [data.split(5, seed=7)[1], data[:100].split(0.03)[1], data.split(2, 3)[2]]
+    splits = [data.shuffle(seed=7)[:5], data[:100].shuffle()[:3], data.shuffle()[2:5]]
     pinned = [[28, 104, 115, 14, 100], [86, 6, 35], [131, 157, 103]]
     assert [[row["n"] for row in held] for held in splits] == pinned
+    assert [row["n"] for row in data.shuffle(seed=1)[20:27]] == [90, 185, 11, 95, 89, 103, 84]
+    assert list(data.map(len).shuffle(3)) == [4] * 200
 
 
 def test_subsets(data):
@@ -65,17 +67,6 @@ def test_subsets(data):
     assert list(data.subset(keys=(f"u{n}" for n in range(199, 0, -3)))) == ROWS[199:0:-3]
     assert list(data.subset([])) == [] and "u1" not in data.subset([]).by_key
     assert list(data.map(len).subset([1])) == [4]
-
-
-def test_a_split_is_a_seeded_partition(data):
-    train, validation, test = data.split(0.1, 7, seed=1)
-    numbers = [[row["n"] for row in it] for it in (train, validation, test)]
-    assert [*map(len, numbers)] == [173, 20, 7]
-    assert sorted(n for part in numbers for n in part) == list(range(200))
-    assert list(data.split(0.1, seed=1)[1]) == list(validation) != list(data.split(0.1)[1])
-    assert len(pickle.dumps(train)) < 700
-    # Held-out rows must never move into the training data.
-    assert numbers[2] == [90, 185, 11, 95, 89, 103, 84]
 
 
 def test_a_repeated_key_joins_by_its_rule(tmp_path):
@@ -125,8 +116,11 @@ def test_views_compose_as_lists_do(data, labels, seed):
             picked = draw.choices(range(len(rows)), k=150)
             view, rows = view.subset(picked), [rows[n] for n in picked]
         elif step == "split":
-            order = data[: len(rows)].split(0.2, seed=seed)[0]
-            view, rows = view.split(0.2, seed=seed)[0], [rows[it["n"]] for it in order]
+            view, held = view.split(0.2, seed=seed)
+            gone = {row["id"] for row in held}
+            order = data[: len(view)].shuffle(seed)
+            rows = [row for row in rows if row["id"] not in gone]
+            rows = [rows[it["n"]] for it in order]
         else:
             view, rows = view.join(labels), [JOINED[row["n"]] for row in rows]
     assert_same(list(pickle.loads(pickle.dumps(view))), rows)

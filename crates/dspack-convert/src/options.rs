@@ -58,6 +58,8 @@ pub struct Options {
     pub last_dot: bool,
     /// For `webdataset`: the members of one key make one row wherever they lie in their shard.
     pub regroup: bool,
+    /// For `imagefolder`: the classes in the order of their labels, instead of the sorted folders.
+    pub classes: Vec<String>,
     /// Pinned types. A value that does not fit makes its row bad.
     pub types: Vec<(FieldPath, Type)>,
     /// What a bad row does.

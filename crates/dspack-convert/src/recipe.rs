@@ -40,6 +40,7 @@ pub(crate) fn write(format: &str, options: &Options) -> Entries {
         ("group", options.group.as_ref().map(text)),
         ("last_dot", options.last_dot.then_some(Bool(true))),
         ("regroup", options.regroup.then_some(Bool(true))),
+        ("classes", list(&options.classes, text)),
         ("type", list(&options.types, |(field, pinned)| pair(field, pinned))),
         ("on_error", skips.map(|rule| text(rule.word()))),
         ("include", list(&options.include, text)),
@@ -162,6 +163,7 @@ fn set(options: &mut Options, name: &OwnedValue, value: &OwnedValue) -> Option<(
         "group" => options.group = Some(as_text(value)?.into()),
         "last_dot" => options.last_dot = *value == Bool(true),
         "regroup" => options.regroup = *value == Bool(true),
+        "classes" => options.classes = as_strings(value)?,
         "type" => {
             options.types = as_list(value, |item| {
                 let (field, pinned) = as_pair(item)?;
@@ -232,6 +234,7 @@ mod tests {
             keep_empty_rows: true,
             last_dot: true,
             regroup: true,
+            classes: vec!["cat".into()],
             datasets: vec!["/a/b".into()],
             group: Some("/".into()),
             ..Options::default()

@@ -35,6 +35,7 @@ pub(crate) struct Reading {
     run_commands: bool,
     last_dot: bool,
     regroup: bool,
+    classes: Vec<String>,
     include: Vec<String>,
     exclude: Vec<String>,
     keep_junk: bool,
@@ -72,6 +73,7 @@ fn options(reading: Reading, packing: &Packing<'_>) -> PyResult<Options> {
     options.run_commands = reading.run_commands;
     options.last_dot = reading.last_dot;
     options.regroup = reading.regroup;
+    options.classes = reading.classes;
     options.include = reading.include;
     options.exclude = reading.exclude;
     options.keep_junk = reading.keep_junk;

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use dspack::{ErrorKind, FieldPath, Io, OwnedValue};
-use dspack_set::{Finder, JoinOptions, OpenOptions, PackSet, RowList, SaveOptions, SetFileOptions};
+use dspack_set::{
+    Finder, JoinOptions, OpenOptions, PackSet, RowList, SaveOptions, SetFileOptions, Size, Split,
+};
 use dspack_write::Progress;
-use pyo3::exceptions::{PyKeyError, PyTypeError};
+use pyo3::exceptions::{PyKeyError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
@@ -25,6 +27,12 @@ pub(crate) struct View(pub(crate) dspack_set::View);
 enum Paths {
     One(PathBuf),
     Listed(Vec<PathBuf>),
+}
+
+#[derive(FromPyObject)]
+enum GivenSize {
+    Count(usize),
+    Fraction(f64),
 }
 
 /// A part's number, its rows, and their positions in a batch.
@@ -172,6 +180,28 @@ impl View {
 
     fn shuffled(&self, seed: u64) -> Self {
         Self(self.0.shuffled(seed))
+    }
+
+    fn split(
+        &self,
+        py: Python<'_>,
+        sizes: Vec<GivenSize>,
+        seed: u64,
+        by: Option<Vec<String>>,
+    ) -> PyResult<Vec<Self>> {
+        let mut split = Split::default();
+        split.seed = seed;
+        split.by = by.map(Into::into);
+        split.sizes.extend(sizes.into_iter().map(|size| match size {
+            GivenSize::Count(count) => Size::Count(count),
+            GivenSize::Fraction(fraction) => Size::Fraction(fraction),
+        }));
+        match run(py, |progress| Ok(self.0.split(&split, progress)))? {
+            Err(error) if matches!(error.kind(), ErrorKind::BadSet(_)) => {
+                Err(PyValueError::new_err(error.to_string()))
+            }
+            views => Ok(views.or_raise()?.into_iter().map(Self).collect()),
+        }
     }
 
     fn take(&self, list: &File) -> PyResult<Self> {

@@ -20,6 +20,7 @@
 
 mod cache;
 mod catalog;
+mod classes;
 mod keys;
 #[doc(hidden)]
 #[allow(missing_docs)]
@@ -35,9 +36,10 @@ mod set;
 mod view;
 
 pub use catalog::SetFileOptions;
+pub use classes::Classes;
 pub use open::OpenOptions;
 pub use set::{Member, PackSet};
-pub use view::{Finder, JoinOptions, RowList, SaveOptions, View};
+pub use view::{Finder, JoinOptions, RowList, SaveOptions, Size, Split, View};
 
 #[cold]
 fn io_failure(error: std::io::Error) -> dspack::Error {

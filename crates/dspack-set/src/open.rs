@@ -4,7 +4,7 @@ use std::path::{self, Path, PathBuf};
 
 use dspack::{ErrorKind, Io, Pack, Result, order_parts, quote};
 
-use crate::{Member, PackSet, catalog, listing, refusal};
+use crate::{Classes, Member, PackSet, catalog, listing, refusal};
 
 /// How to open a [`PackSet`].
 #[derive(Clone, Debug)]
@@ -52,9 +52,11 @@ impl OpenOptions {
     /// Reads each pack's directory, and closes it again.
     fn survey(&self, paths: Vec<PathBuf>, were_named: bool) -> Result<PackSet> {
         let (mut members, mut places) = (Vec::new(), Vec::new());
+        let mut classes = Classes::default();
         for path in &paths {
             let pack = self.pack(path, false)?;
             if !PackSet::is_set_file(&pack)? {
+                classes.add(&pack)?;
                 members.push(Member::of(&pack, Some(absolute(path)?)));
                 places.push((path.display(), pack.part()?));
             } else if were_named {

@@ -100,6 +100,9 @@ struct Reading {
     /// Join the WebDataset members of one key wherever they lie in their shard
     #[arg(long)]
     regroup: bool,
+    /// Number an image folder's classes in this order; a JSON list takes names with commas
+    #[arg(long, value_name = "A,B", value_parser = parse_names)]
+    classes: Option<Names>,
     /// Take only paths that match a GLOB
     #[arg(long, value_name = "GLOB")]
     include: Vec<String>,
@@ -183,6 +186,23 @@ fn parse_type(text: &str) -> Result<(FieldPath, Type), String> {
     Ok((field.into(), pinned.parse::<Type>().map_err(|error| error.to_string())?))
 }
 
+/// One value of an option, where clap would take a `Vec` for several.
+type Names = Vec<String>;
+
+fn parse_names(text: &str) -> Result<Names, String> {
+    if !text.starts_with('[') {
+        return Ok(text.split(',').map(|name| name.trim().to_owned()).collect());
+    }
+    let Ok(OwnedValue::List(items)) = dspack_convert::parse_json(text) else {
+        return Err(r#"expected A,B or a JSON list such as ["A", "B"]"#.to_owned());
+    };
+    let name = |item| match item {
+        OwnedValue::Str(name) => Ok(name),
+        _ => Err("each name in the list needs quotes".to_owned()),
+    };
+    items.into_iter().map(name).collect()
+}
+
 pub(super) fn parse_meta(text: &str) -> Result<(String, OwnedValue), String> {
     let (name, json) = text.split_once('=').ok_or("expected KEY=JSON")?;
     let value = dspack_convert::parse_json(json)
@@ -250,6 +270,7 @@ impl Reading {
         options.run_commands = self.run_commands;
         options.last_dot = self.last_dot;
         options.regroup = self.regroup;
+        options.classes = self.classes.unwrap_or_default();
         options.include = self.include;
         options.exclude = self.exclude;
         options.keep_junk = self.keep_junk;

@@ -8,9 +8,10 @@ use arrow_data::ArrayData;
 use arrow_ipc::convert::try_schema_from_ipc_buffer;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
-use dspack::{Object, Pack, quote};
+use dspack::{Object, Pack, Value, quote};
 use dspack_arrow::records::write_list;
 use dspack_arrow::types::leaves;
+use dspack_set::Classes;
 
 use super::{Part, Table, Values, decoding};
 use crate::Result;
@@ -30,6 +31,7 @@ pub(super) struct Kept {
     by_name: HashMap<String, usize>,
     files: usize,
     metadata: BTreeMap<String, String>,
+    classes: Classes,
     dictionaries: Vec<(String, FieldRef, ArrayData)>,
 }
 
@@ -47,6 +49,7 @@ impl Kept {
         let schema = table.schema();
         schema.fields().iter().for_each(|field| self.add_column(context, part, field));
         for (name, value) in schema.metadata().iter() {
+            self.classes.add_metadata(&part.label(context), name, Value::Str(value))?;
             let first = self.metadata.entry(name.clone()).or_insert_with(|| value.clone());
             let what = "metadata values that differ from an earlier file's of the same name";
             context.leave_out(what, u64::from(first != value));

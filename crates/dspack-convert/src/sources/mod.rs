@@ -106,6 +106,7 @@ pub(crate) trait Source {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Special {
+    Classes,
     Dataset,
     Globs,
     Group,
@@ -149,6 +150,7 @@ impl Format {
         let given = [
             (Special::Globs, "--include", !options.include.is_empty()),
             (Special::Globs, "--exclude", !options.exclude.is_empty()),
+            (Special::Classes, "--classes", !options.classes.is_empty()),
             (Special::Dataset, "--dataset", !options.datasets.is_empty()),
             (Special::Group, "--group", options.group.is_some()),
             (Special::RunCommands, "--run-commands", options.run_commands),

@@ -8,7 +8,7 @@ import numpy
 
 from ._arguments import printable
 from ._native import Error
-from ._ragged import Ragged
+from ._ragged import Ragged, Text
 from ._schema import Column
 
 Path = tuple[str, ...]
@@ -32,7 +32,7 @@ def borrowed(column: Column, slots: range, path: Path) -> Any:
     if column.kind in ("string", "bytes") and column.encoding == "plain":
         data = numpy.frombuffer(column.buffer("values"), "uint8")
         offsets, inner = _offsets(column, slots, len(data))
-        return Ragged(data[_as_slice(inner)], offsets)
+        return (Text if column.kind == "string" else Ragged)(data[_as_slice(inner)], offsets)
     if column.kind == "null" and not slots:
         return numpy.frombuffer(b"", "float64")
     if (numbers := _numbers(column)) is None:
@@ -61,7 +61,8 @@ def copied(column: Column, slots: range, path: Path) -> Any:
     if column.kind in ("string", "bytes") and not has_nulls and column.logical != "pickle":
         parts = [it.encode() for it in values] if column.kind == "string" else values
         data = numpy.frombuffer(bytearray().join(parts), "uint8")
-        return Ragged(data, _running_total([len(part) for part in parts]))
+        offsets = _running_total([len(part) for part in parts])
+        return (Text if column.kind == "string" else Ragged)(data, offsets)
     if column.kind == "tensor" and not has_nulls and len({it.shape for it in values}) == 1:
         if column.dtype == "bfloat16":
             import torch
@@ -88,7 +89,7 @@ def _take(values: Any, indices: Any) -> Any:
     lengths = values.offsets[indices + 1] - starts
     offsets = _running_total(lengths)
     inner = numpy.arange(offsets[-1]) + numpy.repeat(starts - offsets[:-1], lengths)
-    return Ragged(_take(values.values, inner), offsets)
+    return type(values)(_take(values.values, inner), offsets)
 
 
 def _running_total(lengths: Any) -> Any:

@@ -68,6 +68,7 @@ def convert(
     run_commands: bool = False,
     last_dot: bool = False,
     regroup: bool = False,
+    classes: Iterable[str] = (),
     include: str | Iterable[str] = (),
     exclude: str | Iterable[str] = (),
     keep_junk: bool = False,
@@ -97,6 +98,8 @@ def convert(
     refuse_unknown(convert, unknown)
     require_text(format=format, json_pointer=json_pointer, separator=separator, on_error=on_error)
     require_text(encoding=encoding, delimiter=delimiter, quote=quote, decimal=decimal, group=group)
+    if isinstance(classes, set | frozenset | Mapping):
+        raise TypeError("`classes` is a list, in the order of the labels")
     paths = _paths(sources, "convert() needs at least one source")
     path = os.fsdecode(output)
     if part_size is None and not resume:
@@ -121,6 +124,7 @@ def convert(
         "run_commands": bool(run_commands),
         "last_dot": bool(last_dot),
         "regroup": bool(regroup),
+        "classes": classes.split(",") if isinstance(classes, str) else list(classes),
         "include": _strings(include),
         "exclude": _strings(exclude),
         "keep_junk": bool(keep_junk),

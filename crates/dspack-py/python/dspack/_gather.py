@@ -121,7 +121,7 @@ def _concatenated(pieces: list[Any]) -> Any:
     if all(isinstance(it, Ragged) for it in pieces):
         values = _concatenated([it.values for it in pieces])
         lengths = numpy.concatenate([numpy.diff(it.offsets) for it in pieces])
-        return None if values is None else Ragged(values, _running_total(lengths))
+        return None if values is None else type(pieces[0])(values, _running_total(lengths))
     if not all(isinstance(it, numpy.ndarray) for it in pieces):
         return None
     typed = [it for it in pieces if not _is_null(it)] or pieces

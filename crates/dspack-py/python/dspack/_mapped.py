@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
+from ._arguments import Field
 from ._keys import ByKey, Key
 
 if TYPE_CHECKING:
@@ -52,9 +53,14 @@ class Mapped(Sequence[Any]):
         """As `Pack.subset`."""
         return Mapped(self._pack.subset(rows, keys=keys), self._functions)
 
-    def split(self, *sizes: float, seed: int = 0) -> tuple[Mapped, ...]:
-        """As `Pack.split`."""
-        return tuple(Mapped(it, self._functions) for it in self._pack.split(*sizes, seed=seed))
+    def shuffle(self, seed: int = 0) -> Mapped:
+        """As `Pack.shuffle`."""
+        return Mapped(self._pack.shuffle(seed), self._functions)
+
+    def split(self, *sizes: float, seed: int = 0, by: Field | None = None) -> tuple[Mapped, ...]:
+        """As `Pack.split`. `by` is a field of the rows as they are stored."""
+        views = self._pack.split(*sizes, seed=seed, by=by)
+        return tuple(Mapped(view, self._functions) for view in views)
 
     @property
     def by_key(self) -> ByKey:

@@ -59,6 +59,18 @@ class View(Viewing, Sequence[Any]):
     def _shuffle(self, seed: int) -> View:
         return View(self._view.shuffled(seed), self._sources, (View._shuffle, (self, seed)))
 
+    def _split(
+        self, sizes: tuple[float, ...], seed: int, by: tuple[str, ...] | None
+    ) -> tuple[View, ...]:
+        views = enumerate(self._view.split(sizes, seed, by))
+        how = (self, sizes, seed, by)
+        return tuple(View(it, self._sources, (View._part, (*how, n))) for n, it in views)
+
+    def _part(
+        self, sizes: tuple[float, ...], seed: int, by: tuple[str, ...] | None, number: int
+    ) -> View:
+        return self._split(sizes, seed, by)[number]
+
     def _take(self, rows: Store) -> View:
         return View(self._view.take(rows.file), self._sources, (View._take, (self, rows)))
 

@@ -59,27 +59,21 @@ class Viewing:
             return view._take(Store.owned(view._view.list_keys(keys)))
         return view._take(Store.owned(view._view.list_rows(_indices(given, len(view)))))
 
-    def split(self, *sizes: float, seed: int = 0) -> tuple[View, ...]:
+    def shuffle(self, seed: int = 0) -> View:
+        """All rows, in an order that follows from the seed and their number. It holds no list."""
+        return self._as_view()._shuffle(_seed(seed))
+
+    def split(self, *sizes: float, seed: int = 0, by: Field | None = None) -> tuple[View, ...]:
         """Holds out rows at random: `train, validation = pack.split(0.05)`.
 
-        Each size is a number of rows, or a fraction of them. The first view has the rest. The rows
-        follow from the seed and their number alone, and come in a shuffled order.
+        Each size is a fraction or a number of the rows, and the first view has the rest. A row goes
+        by a hash of its primary key, or else of its index, so a fraction keeps it on its side as
+        rows are added. With `by`, rows that have one value in that field go, and count, as one.
         """
-        if not 0 <= operator.index(seed) < 2**64:
-            raise ValueError(f"`seed` is from 0 to below 2**64, not {seed}")
         if not sizes:
             raise TypeError("split() takes the size of each part to hold out, such as 0.05 or 1000")
-        view, held, start = self._as_view()._shuffle(operator.index(seed)), [], 0
-        for size in sizes:
-            count = _count(size, len(view))
-            held.append(view[start : start + count])
-            start += count
-        if start >= len(view) > 0 or start > len(view):
-            raise ValueError(
-                f"{start:,} of {len(view):,} rows would be held out, which leaves none; give only "
-                "the sizes to hold out, as in `train, validation = pack.split(0.05)`"
-            )
-        return view[start:], *held
+        path = None if by is None else field_path(by)
+        return self._as_view()._split(tuple(map(_size, sizes)), _seed(seed), path)
 
     def join(
         self,
@@ -120,14 +114,20 @@ class Viewing:
         return open(output, allow_pickle=all(it.allow_pickle for it in view._sources))
 
 
-def _count(size: Any, rows: int) -> int:
+def _seed(seed: int) -> int:
+    if not 0 <= operator.index(seed) < 2**64:
+        raise ValueError(f"`seed` is from 0 to below 2**64, not {seed}")
+    return operator.index(seed)
+
+
+def _size(size: Any) -> float:
     if isinstance(size, bool) or not isinstance(size, numbers.Real):
         raise TypeError(f"a size is a number of rows or a fraction, not {size!r}")
     if isinstance(size, numbers.Integral) and int(size) >= 0:
         return int(size)
     if not 0 <= float(size) < 1:
         raise ValueError(f"a size is a number of rows, or a fraction below 1, not {size}")
-    return round(float(size) * rows)
+    return float(size)
 
 
 def _indices(rows: Iterable[Any], count: int) -> bytes:

@@ -82,6 +82,6 @@ impl View {
         let names = Some(names.map(str::to_owned).collect());
         let mut sides = self.sides.to_vec();
         sides.iter_mut().for_each(|side| side.names.retain(|name| seen.contains(name.as_str())));
-        Self { sides: sides.into(), len: self.len, names }
+        Self { sides: sides.into(), names, ..*self }
     }
 }

@@ -6,6 +6,7 @@ mod keys;
 mod list;
 mod list_file;
 mod save;
+mod split;
 mod step;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ pub use join::JoinOptions;
 pub use keys::Finder;
 pub use list::RowList;
 pub use save::SaveOptions;
+pub use split::{Size, Split};
 use step::Step;
 
 use crate::permutation::Permutation;
@@ -34,6 +36,8 @@ pub struct View {
     len: usize,
     /// The fields of a row, in order, unless side 0 gives all that it has.
     names: Option<Arc<[String]>>,
+    /// How many splits have led to it.
+    splits: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -62,7 +66,7 @@ impl From<PackSet> for View {
     fn from(set: PackSet) -> Self {
         let len = set.len();
         let side = Side { set, steps: Vec::new(), names: Vec::new() };
-        Self { sides: Arc::new([side]), len, names: None }
+        Self { sides: Arc::new([side]), len, names: None, splits: 0 }
     }
 }
 
@@ -161,7 +165,7 @@ impl View {
 
     fn then(&self, step: &Step, len: usize) -> Self {
         let sides = self.sides.iter().map(|side| side.then(step)).collect();
-        Self { sides, len, names: self.names.clone() }
+        Self { sides, len, ..self.clone() }
     }
 
     /// A hash of which rows of which packs these are, whatever their fields.

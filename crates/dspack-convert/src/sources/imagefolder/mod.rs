@@ -2,9 +2,10 @@
 
 mod classes;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use classes::{Root, is_image};
+use dspack::quote;
 use dspack_write::{Key, Row};
 
 use super::{Format, Source, Special};
@@ -20,7 +21,7 @@ use crate::{Error, Result};
 pub(super) const FORMAT: Format = Format {
     name: "imagefolder",
     about: "{path, label, data} of an image in its class's folder",
-    takes: &[Special::Globs, Special::KeepJunk],
+    takes: &[Special::Classes, Special::Globs, Special::KeepJunk],
     fit: |sample: &Sample| {
         Ok(if first_names(sample, lie_in_classes) { Fit::Richer } else { Fit::No })
     },
@@ -42,8 +43,9 @@ struct ImageFolder {
     listing: Listing,
     /// One for each input.
     roots: Vec<Root>,
-    /// Sorted, in WTF-8. A label is an index.
+    /// In WTF-8. A label is an index.
     classes: Vec<Vec<u8>>,
+    labels: HashMap<Vec<u8>, usize>,
 }
 
 impl ImageFolder {
@@ -67,13 +69,20 @@ impl ImageFolder {
             }
             roots.push(found.root);
         }
-        warn_of_odd_classes(context, &classes);
-        Ok(Self { listing, roots, classes: classes.into_keys().collect() })
+        let classes = if context.options.classes.is_empty() {
+            warn_of_odd_classes(context, &classes);
+            classes.into_keys().collect()
+        } else {
+            given_classes(&context.options.classes, &classes)?
+        };
+        let labels = classes.iter().cloned().zip(0..).collect();
+        Ok(Self { listing, roots, classes, labels })
     }
 
     fn add(&self, mut file: File, root: &Root, batch: &mut Batch) -> Result<()> {
         let class = root.class_of(&file.name).unwrap_or_default();
-        let (label, place) = (self.classes.binary_search_by(|it| it[..].cmp(class)), file.label());
+        let label = self.labels.get(class).copied();
+        let place = file.label();
         let number = file.number;
         let build = |row: &mut Row, contents: &mut Contents| {
             file.check()?;
@@ -82,12 +91,28 @@ impl ImageFolder {
             row.raw_text(&file.name);
             row.str("label");
             let label =
-                label.map_err(|_| Error::row("its class appeared during the conversion"))?;
+                label.ok_or_else(|| Error::row("its class appeared during the conversion"))?;
             row.int(label as i64);
             file.write(b"data", row, contents)?;
             Ok(row.end()?)
         };
         batch.add(number, build, |_| place)
+    }
+}
+
+/// The user's list, which must have every folder that holds an image.
+fn given_classes(given: &[String], found: &BTreeMap<Vec<u8>, bool>) -> Result<Vec<Vec<u8>>> {
+    let mut listed = HashSet::new();
+    if let Some(name) = given.iter().find(|name| !listed.insert(name.as_bytes())) {
+        return Err(Error::usage(format!("`--classes` lists {} twice", quote(name))));
+    }
+    match found.iter().find(|&(class, &has_image)| has_image && !listed.contains(&class[..])) {
+        Some((class, _)) => {
+            let name = quote(String::from_utf8_lossy(class));
+            Err(Error::data(format!("the folder {name} holds images, but `--classes` lacks it"))
+                .with_hint("add it to the list, or leave it out with `--exclude`"))
+        }
+        None => Ok(given.iter().map(|name| name.as_bytes().to_vec()).collect()),
     }
 }
 

@@ -1,0 +1,96 @@
+"""Packs whose labels mean different things are not read as one."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import dspack
+
+IMAGE = next((Path(__file__).parents[2] / "fixtures").rglob("*.png")).read_bytes()
+CLASH = r"label 1 is `dog` in .*old.dspack`, but `eel` in .*new.dspack`.*`--classes cat,dog,eel`"
+
+
+@pytest.fixture
+def folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for source, classes in {"old": ["cat", "dog", "eel"], "new": ["cat", "eel"]}.items():
+        for name in classes:
+            Path(source, name).mkdir(parents=True)
+            Path(source, name, f"{source}.png").write_bytes(IMAGE)
+
+
+def convert(source, **options):
+    return dspack.convert(source, f"{source}.dspack", format="imagefolder", **options)
+
+
+def command(*arguments):
+    line = [sys.executable, "-m", "dspack", *arguments]
+    return subprocess.run(line, capture_output=True, text=True)
+
+
+def test_lists_that_clash_are_refused(folders):
+    packs = [convert("old"), convert("new")]
+    paths = [pack.path for pack in packs]
+    with pytest.raises(dspack.Error, match=CLASH):
+        dspack.open(paths)
+
+
+@pytest.mark.parametrize("given", ["cat,dog,eel", '["cat", "dog", "eel"]', None])
+def test_one_list_makes_them_agree(folders, given):
+    convert("old")
+    if given is None:
+        convert("new", classes=["cat", "dog", "eel"])
+    else:
+        options = ["--from", "imagefolder", "--classes", given]
+        assert command("convert", "new", "-o", "new.dspack", *options).returncode == 0
+    both = dspack.open(["old.dspack", "new.dspack"])
+    assert next(iter(dspack.Loader(both, 9)))["label"].tolist() == [0, 1, 2, 0, 2]
+    merged = dspack.merge(["old.dspack", "new.dspack"], "merged")
+    assert merged.metadata == {"classes": ["cat", "dog", "eel"]}
+    assert command("verify", "new.dspack", "--against", "new").returncode == 0
+
+
+def test_the_list_keeps_its_order_and_must_be_whole(folders):
+    assert [row["label"] for row in convert("new", classes=["eel", "a, b", "cat"])] == [2, 0]
+    with pytest.raises(dspack.Error, match="`dog` holds images"):
+        convert("old", classes=["cat", "eel"])
+    with pytest.raises(ValueError, match="`cat` twice"):
+        convert("old", classes=["cat", "dog", "eel", "cat"])
+
+
+def hugging_face(names):
+    feature = {"feature": {"names": names, "_type": "ClassLabel"}, "_type": "List"}
+    return {"huggingface": json.dumps({"info": {"features": {"tags": feature}}})}
+
+
+@pytest.mark.parametrize(
+    "metadata",
+    [
+        lambda names: {"classes": names},
+        lambda names: {"classes": {name: n for n, name in enumerate(names)}},
+        lambda names: {"categories": [{"id": n, "name": it} for n, it in enumerate(names)]},
+        lambda names: {"labels": {"orth": names}},
+        hugging_face,
+    ],
+)
+def test_each_kind_of_list(tmp_path, metadata):
+    short, long, other = (
+        dspack.write(tmp_path / names, [{"x": 1}], metadata=metadata(list(names))).path
+        for names in ("ab", "abc", "abd")
+    )
+    assert len(dspack.open([short, long])) == 2
+    with pytest.raises(dspack.Error, match=r"label 2 is `c` in .*abc`, but `d`"):
+        dspack.open([short, long, other])
+
+
+def test_parquet_files_whose_lists_clash_are_not_converted_together(tmp_path):
+    import pyarrow.parquet
+
+    for names in ("ab", "ba"):
+        table = pyarrow.table({"tags": [[0]]}, metadata=hugging_face(list(names)))
+        pyarrow.parquet.write_table(table, tmp_path / f"{names}.parquet")
+    with pytest.raises(dspack.Error, match=r"label 0 is `a` in .*ab.parquet"):
+        dspack.convert(sorted(tmp_path.iterdir()), tmp_path / "both")
