@@ -1,6 +1,7 @@
 """`dspack.cached` builds again after each change that could alter the rows, and after no other."""
 
 import glob
+import importlib
 import itertools
 import os
 import shutil
@@ -136,6 +137,18 @@ def test_it_follows_the_users_modules(program):
         exec(program, scope := {"__name__": "__main__"})
         assert rows_of(counted(scope["build"])) == [number]
         assert len(builds) == number
+
+
+def test_a_module_that_is_named_by_a_string():
+    for number in 1, 2:
+        Path("helpers.py").write_text(f"size = {number}")
+        sys.modules.pop("helpers", None)
+        importlib.import_module("helpers")
+        assert rows_of(lambda: [importlib.import_module("helpers").size]) == [number]
+    with pytest.warns(UserWarning, match="uses h5py"):
+        rows_of(lambda: [importlib.import_module("h5py").__name__])
+    with pytest.warns(UserWarning, match=r"uses `globals\(\)`"):
+        rows_of(lambda: [globals()["__name__"]])
 
 
 def test_it_follows_metadata():
@@ -429,6 +442,17 @@ def test_tensors_count_by_their_numbers():
         model.weight.fill_(number)
         assert rows_of(counted(lambda model=model: model(torch.ones(1)).tolist())) == [number]
         assert len(builds) == number
+
+
+def test_workers_of_a_pool_read_unseen():
+    from concurrent.futures import ProcessPoolExecutor
+    from multiprocessing import get_context
+
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        for text in "12":
+            Path("rows.txt").write_text(text)
+            with pytest.warns(UserWarning, match="built on every call"):
+                assert rows_of(lambda: pool.map(Path.read_text, [Path("rows.txt")])) == [text]
 
 
 def test_an_input_that_does_not_exist():

@@ -153,6 +153,13 @@ def test_shares_that_begin_alike_keep_their_own_common_objects() -> None:
     assert [it[3] for it in shares] == ["c" * 300, "b" * 300]
 
 
+def test_a_stored_pickle_with_common_objects_loads() -> None:
+    stored = Path(__file__).parents[1] / "surface" / "share-common.pickle"
+    words = list(range(200))
+    expected = [{"words": words}, types.SimpleNamespace(words=words), words]
+    assert pickle.loads(stored.read_bytes()) == expected
+
+
 def test_items_may_refer_back_to_their_owner() -> None:
     owner = types.SimpleNamespace(words=COMMON["dict"])
     owner.items = [types.SimpleNamespace(i=n, owner=owner) for n in range(30)]

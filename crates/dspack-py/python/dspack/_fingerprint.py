@@ -63,6 +63,10 @@ class Fingerprint:
         except RecursionError:
             digest = b""
             self.opaque.append("objects that are nested too deeply")
+        if self.names & {"import_module", "__import__"}:
+            for name in self.strings:
+                if (source := _libraries.source_of(name)) and not self._in_library(name):
+                    self.open_files.add(source)
         variables = []
         if self.names & {"environ", "getenv", "expandvars"}:
             variables = [(it, os.environ[it]) for it in sorted(self.strings & os.environ.keys())]
@@ -152,8 +156,9 @@ class Fingerprint:
             inner = getattr(function, "__wrapped__", None), getattr(function, "registry", None)
             return self._all(module, code.co_qualname, wrapped, inner, owner)
         used = uses(code)
-        if ("input", ()) in used.globals and "input" not in function.__globals__:
-            self.handles.append("standard input")
+        builtins_used = {name for name, _ in used.globals if name not in function.__globals__}
+        self.handles += [f"`{it}()`" for it in builtins_used & {"input"}]
+        self.opaque += [f"`{it}()`" for it in builtins_used & {"eval", "exec", "globals"}]
         parts = self._all(code, function.__defaults__, function.__kwdefaults__, vars(function))
         if owner is not None:
             # `super()` and `*args` pass the object on without naming it.

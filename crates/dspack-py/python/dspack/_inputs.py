@@ -242,7 +242,7 @@ def recording(recorder: Recorder) -> Iterator[None]:
                 functions.add(_audited_stat)
         _is_hooked = True
     _recorders.append(recorder)
-    os.stat = _audited_stat  # type: ignore[assignment]
+    os.stat = _audited_stat
     try:
         with paused(False):
             yield

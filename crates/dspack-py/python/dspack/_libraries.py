@@ -64,6 +64,17 @@ def is_library(package: str) -> bool:
     return any(place and is_installed(place) for place in places)
 
 
+def source_of(name: str) -> str | None:
+    """The file of a module, or of its package if that is not imported yet. It imports nothing."""
+    if name in sys.modules:
+        return getattr(sys.modules[name], "__file__", None)
+    package = name.partition(".")[0]
+    if package in sys.modules:
+        return source_of(package)
+    spec = importlib.util.find_spec(package) if package.isidentifier() else None
+    return spec.origin if spec is not None and spec.has_location else None
+
+
 @functools.cache
 def version(package: str) -> str | None:
     if package in sys.stdlib_module_names:

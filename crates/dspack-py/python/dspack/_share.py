@@ -31,7 +31,7 @@ V = TypeVar("V")
 _PLAIN_KEYS = (str, int, bytes)
 _REPR_ITEMS = 3
 # Iterating over these runs none of the user's code, so they can be looked through twice.
-_FIXED_SEQUENCES = (list, tuple, deque, type({}.values()))
+_FIXED_SEQUENCES: tuple[type, ...] = (list, tuple, deque, type({}.values()))
 _FIXED_MAPPINGS = (dict, defaultdict, OrderedDict)
 
 
