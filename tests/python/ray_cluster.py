@@ -259,3 +259,21 @@ def test_rows_that_are_no_table_lose_nothing(tmp_path):
     rare = dspack.write(tmp_path / "rare.dspack", ({"n": n, f"f{n}": n} for n in range(2000)))
     found = in_order(dspack.ray.read(rare, num_blocks=1))
     assert [it.get("value") or {"n": it["n"], **it["$rest"]} for it in found] == list(rare)
+
+
+def test_segments_are_read_as_their_own_audio_and_written_with_their_range(tmp_path):
+    recording = (Path(__file__).parents[2] / "fixtures/audio/16000_mono.wav").read_bytes()
+    segments = [dspack.Segment(recording, start, 100) for start in (0, 700, 1500)]
+    rows = [{"audio": it, "odd": [it] if it.start else 1} for it in segments]
+    dataset = dspack.ray.read(dspack.write(tmp_path / "a.dspack", rows), num_blocks=1)
+    expected = [{**row, "audio": row["audio"].wav()} for row in rows]
+    assert in_order(dataset) == expected
+    assert list(dspack.ray.write(tmp_path / "copy", dataset)) == expected
+
+
+def test_strings_get_quotes_only_if_json_text_is_asked_for(tmp_path):
+    values = ['say "hi"', "cut \ud83d", ["a"]]
+    pack = dspack.write(tmp_path / "a.dspack", [{"x": it} for it in values])
+    assert [row["x"] for row in in_order(dspack.ray.read(pack, num_blocks=1))] == values
+    as_json = in_order(dspack.ray.read(pack, num_blocks=1, json_text=True))
+    assert [json.loads(row["x"]) for row in as_json] == values

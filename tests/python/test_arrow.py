@@ -123,9 +123,13 @@ def test_every_type(write: Write, name: str) -> None:
     pack = write({"x": value} for value in [*values, None, *values])
     rows = [{"x": value} for value in [*expected, None, *expected]]
     assert pa.schema(pack).types == [arrow]
-    assert_all_read(pack, rows)
-    assert_all_read(pack[1:], rows[1:])
-    assert table_of(pack[::-2]).to_pylist() == rows[::-2]
+    # Only this case has strings among other values.
+    whole, tail, stepped = (
+        dspack.as_arrow(it, json_text=name == "any") for it in (pack, pack[1:], pack[::-2])
+    )
+    assert_all_read(whole, rows)
+    assert_all_read(tail, rows[1:])
+    assert table_of(stepped).to_pylist() == rows[::-2]
 
 
 LOGICAL = {

@@ -387,7 +387,8 @@ class TestExportOfOtherPacks:
 
     def test_changes_of_form_are_warnings(self, extension):
         rows = [{"mixed": 1, "number": 1, "rare": "a"}, {"number": 0.5, "mixed": "x"}]
-        table, said = export(written(rows, metadata={"classes": ["a"]}), extension)
+        pack = written(rows, metadata={"classes": ["a"]})
+        table, said = export(pack, extension, json_text=True)
         assert table.to_pydict() == {"mixed": ["1", '"x"'], "number": [1, 0.5], "rare": ["a", None]}
         assert table.schema.metadata == {b"classes": b'["a"]'}
         for phrase in [

@@ -64,6 +64,11 @@ def assert_is(found, shown):
             assert found.encode("utf-8", "surrogatepass").hex() == digits
         case ["bytes", digits, "pickle", _]:
             assert found == pickle.loads(bytes.fromhex(digits))
+        case ["bytes", digits, _, attributes] if "start" in dict(attributes):
+            assert short(found.recording.hex()) == digits
+            assert (found.start, found.frames) == tuple(
+                map(dict(attributes).get, ("start", "frames"))
+            )
         case ["bytes", digits, _, _]:
             assert (type(found), short(found.hex())) == (bytes, digits)
         case ["logical", text, count]:
@@ -111,7 +116,12 @@ def test_the_package(path):
             assert row in table.rows(key_of(*key))
             if shown["primary"]:
                 assert_is(pack.by_key[key_of(*key)], contents["rows"][found])
-    table = pyarrow.table(pack)
+    if path.stem == "by-hand":
+        # Its recordings are a few words, from which no segment can be cut.
+        with pytest.raises(pyarrow.ArrowInvalid, match=r"`audio` .* does not decode"):
+            pyarrow.table(pack.select("audio"))
+        pack = pack.select(*(name for name in pack.schema if name != "audio"))
+    table = pyarrow.table(dspack.as_arrow(pack, json_text=True))
     table.validate(full=True)
     assert len(table) == len(pack)
 

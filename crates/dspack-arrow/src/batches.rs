@@ -12,6 +12,7 @@ use crate::arrays::refused;
 use crate::plan::Purpose;
 use crate::selection::{self, Selected};
 use crate::slots::Slots;
+use crate::text;
 
 const BATCH_ROWS: usize = 1 << 16;
 /// A batch passes this only if it is a single row.
@@ -74,12 +75,31 @@ impl Rows {
 impl Batches {
     /// Reads `rows`, with a column for each of `fields` in that order, or for all with `None`.
     ///
-    /// The schema follows from the whole pack, so it is the same for any `rows`.
+    /// A field of no one type is plain text if it has only strings in `rows`, and JSON text if it
+    /// has none. With both it is a `WrongType` error, since the strings would get quotes.
     pub fn new(pack: Pack, fields: Option<&[String]>, rows: Rows) -> Result<Self> {
         rows.check(&pack)?;
+        let mut columns = selection::select(&pack, fields, Purpose::Lending)?;
+        for column in &mut columns {
+            let numbers = (0..rows.len).map(|position| rows.row(position) as usize);
+            if let Some(mixed) = text::settle(&pack, column, numbers)? {
+                return Err(mixed.into());
+            }
+        }
+        Ok(Self::of(pack, columns, rows))
+    }
+
+    /// As [`Batches::new`], but every field of no one type is JSON text. The schema then follows
+    /// from the whole pack, and is the same for any `rows`.
+    pub fn with_json_text(pack: Pack, fields: Option<&[String]>, rows: Rows) -> Result<Self> {
+        rows.check(&pack)?;
         let columns = selection::select(&pack, fields, Purpose::Lending)?;
+        Ok(Self::of(pack, columns, rows))
+    }
+
+    fn of(pack: Pack, columns: Vec<Selected>, rows: Rows) -> Self {
         let fields: Fields = columns.iter().map(|it| it.column.arrow.clone()).collect();
-        Ok(Self { pack, columns, schema: Arc::new(Schema::new(fields)), rows, done: 0 })
+        Self { pack, columns, schema: Arc::new(Schema::new(fields)), rows, done: 0 }
     }
 
     /// The batches for Arrow's C stream interface.

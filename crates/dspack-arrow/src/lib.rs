@@ -31,7 +31,9 @@ mod selection;
 mod size;
 mod slots;
 mod tensor_form;
+mod text;
 #[doc(hidden)]
 pub mod types;
 
 pub use batches::{Batches, Rows};
+pub use text::MixedText;

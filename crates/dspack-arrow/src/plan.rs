@@ -59,6 +59,8 @@ pub(crate) enum Form {
     String,
     Bytes,
     Json,
+    /// A column of no one type, which has only strings in the chosen rows.
+    Text,
     /// Tensors that lie in one array, as fixed-size lists. With the elements of each.
     DenseTensors(usize),
     /// Tensors of one dimension, as lists.

@@ -3,10 +3,9 @@
 use arrow_data::ArrayData;
 use dspack::{DataType, ErrorKind, Field, FieldPath, Key, Pack, Result, Value};
 
-use crate::arrays;
-use crate::plan::{Column, Purpose, Setting, has_columns};
-use crate::size;
+use crate::plan::{Column, Form, Purpose, Setting, has_columns};
 use crate::slots::{ABSENT, Slots};
+use crate::{arrays, size, text};
 
 /// One column of the table.
 pub(crate) struct Selected {
@@ -28,7 +27,7 @@ enum Source {
 }
 
 /// Where a column's values are, for some rows.
-enum Found<'a> {
+pub(crate) enum Found<'a> {
     Slots(Field<'a>, Slots),
     Values(Vec<Value<'a>>),
 }
@@ -98,11 +97,14 @@ impl Selected {
     pub(crate) fn array(&self, pack: &Pack, rows: &Slots) -> Result<ArrayData> {
         match self.find(pack.schema(), rows)? {
             Found::Slots(field, slots) => arrays::build(pack, &self.column, field, &slots),
+            Found::Values(values) if matches!(self.column.form, Form::Text) => {
+                text::array(values.into_iter().map(Ok))
+            }
             Found::Values(values) => arrays::json(pack.schema(), values.into_iter().map(Ok)),
         }
     }
 
-    fn find<'a>(&self, root: Field<'a>, rows: &Slots) -> Result<Found<'a>> {
+    pub(crate) fn find<'a>(&self, root: Field<'a>, rows: &Slots) -> Result<Found<'a>> {
         let name = self.column.arrow.name().as_str();
         let whole = |field: Option<Field<'a>>| field.map(|it| Found::Slots(it, rows.clone()));
         let found = match self.source {

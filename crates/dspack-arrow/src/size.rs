@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use dspack::{BufferRole, Encoding, Field, Result, Value};
 
+use crate::arrays::{file_size, has_ranges};
 use crate::plan::{Column, Form, widened};
 use crate::slots::{Slots, bytes, span, string_bytes};
 
@@ -33,6 +34,9 @@ fn of_run(column: &Column, field: Field<'_>, run: Range<usize>) -> Result<usize>
         |count: usize| count.saturating_mul(field.dtype().map_or(1, |it| widened(it).width()));
     let content = match (&column.form, field.encoding()) {
         (Form::Null | Form::Bool | Form::Numbers(_), _) => 0,
+        (Form::Bytes, _) if has_ranges(field) => {
+            sum(run.clone().map(|slot| Ok(field.value(slot)?.as_payload().map_or(0, file_size))))?
+        }
         (Form::String | Form::Bytes, Encoding::Plain) => {
             span(field, run.clone(), bytes(field, BufferRole::Values).len())?.len()
         }
@@ -47,7 +51,7 @@ fn of_run(column: &Column, field: Field<'_>, run: Range<usize>) -> Result<usize>
                 _ => 0,
             })
         }))?,
-        (Form::Json, _) => of_values(run.clone().map(|slot| field.value(slot)))?,
+        (Form::Json | Form::Text, _) => of_values(run.clone().map(|slot| field.value(slot)))?,
         (Form::DenseTensors(count), _) => width(count * run.len()),
         (Form::List(items), _) => field.items().map_or(Ok(0), |child| children(items, child))?,
         (Form::Map(pair), _) => {

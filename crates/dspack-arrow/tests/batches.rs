@@ -22,7 +22,7 @@ fn pack_of(rows: impl IntoIterator<Item = V>) -> Pack {
 }
 
 fn read(pack: &Pack, rows: Rows) -> Result<Vec<RecordBatch>, ArrowError> {
-    let batches = Batches::new(pack.clone(), None, rows);
+    let batches = Batches::with_json_text(pack.clone(), None, rows);
     let batches = batches.map_err(|error| ArrowError::ExternalError(error.into()))?;
     let batches = batches.collect::<Result<Vec<_>, _>>()?;
     for column in batches.iter().flat_map(RecordBatch::columns) {
@@ -130,6 +130,15 @@ fn numbers_past_an_arrow_types_limits_are_json() {
             assert_eq!(json.value(0), format!("{{\"${logical}\": {value}}}"));
         }
     }
+}
+
+#[test]
+fn strings_are_not_quoted_unasked() {
+    let pack = pack_of((0..4).map(varied));
+    let error = Batches::new(pack.clone(), None, Rows::all(&pack)).err().unwrap().to_string();
+    assert!(error.contains("`mixed`") && error.contains("a string in row 1"), "{error}");
+    let mut odd_rows = Batches::new(pack, None, Rows { start: 1, step: 2, len: 2 }).unwrap();
+    assert_eq!(odd_rows.next().unwrap().unwrap()["mixed"].as_string::<i64>().value(1), "x");
 }
 
 #[test]

@@ -2,11 +2,16 @@
 
 use std::ops::Range;
 
-use dspack::{DataType, Encoding, Field, List, Logical, Object, OwnedValue, Pack, Payload, Value};
+use dspack::{
+    DataType, Encoding, Field, LazyPayload, List, Logical, Object, OwnedPayload, OwnedValue, Pack,
+    Payload, Value,
+};
+use dspack_media::decode::StatedRange;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyList, PyString};
 
+use crate::decode::segment::Segment;
 use crate::error::{Error, OrRaise};
 use crate::{helpers, leaf, payload};
 
@@ -17,6 +22,10 @@ pub(crate) struct Prepared {
     /// By column number.
     columns: Vec<PreparedColumn>,
     allow_pickle: bool,
+    /// For segments to keep open.
+    pack: Pack,
+    /// If not, no payload's attributes need to be read.
+    may_have_segments: bool,
     /// Whether every row is built without calling Python code or letting go of the GIL.
     pub(crate) runs_no_python: bool,
 }
@@ -59,8 +68,12 @@ impl Prepared {
             use DataType::*;
             !matches!(field.data_type(), Bytes | Tensor | Any) && field.logical().is_none()
         });
+        let may_have_segments = fields.clone().any(|field| {
+            field.data_type() == DataType::Any
+                || field.attributes().any(|it| matches!(it.name(), "start" | "channel"))
+        });
         let columns = fields.map(prepare).collect::<PyResult<_>>()?;
-        Ok(Self { columns, allow_pickle, runs_no_python })
+        Ok(Self { columns, allow_pickle, pack: pack.clone(), may_have_segments, runs_no_python })
     }
 
     pub(crate) fn column_count(&self) -> usize {
@@ -199,8 +212,39 @@ impl<'a, 'py> Builder<'a, 'py> {
     }
 
     fn bytes(self, payload: Payload<'_>) -> Built<'py> {
-        let bytes = payload::copy_bytes(self.py, payload, 0..payload.len())?;
-        self.annotated(bytes, payload.logical())
+        let copy = || payload::copy_bytes(self.py, payload, 0..payload.len());
+        if self.prepared.may_have_segments
+            && let Some(range) = StatedRange::of(payload.attributes())
+        {
+            if range.is_likely_whole(payload.len()) {
+                let bytes = copy()?;
+                return match range.is_whole(&bytes.as_bytes()).or_raise()? {
+                    true => self.annotated(bytes, payload.logical()),
+                    false => self.segment(payload),
+                };
+            }
+            if !range.is_whole(&payload).or_raise()? {
+                return self.segment(payload);
+            }
+        }
+        self.annotated(copy()?, payload.logical())
+    }
+
+    pub(crate) fn segment(self, recording: Payload<'_>) -> Built<'py> {
+        Segment::build(self.py, LazyPayload::new(&self.prepared.pack, recording).or_raise()?)
+    }
+
+    fn owned_payload(self, payload: &OwnedPayload) -> Built<'py> {
+        let logical = payload.logical.as_deref().and_then(Logical::parse);
+        let attributes = || payload.attributes.iter().map(|(name, value)| (name.as_str(), *value));
+        match StatedRange::of(attributes()) {
+            Some(range) if !range.is_whole(&payload.bytes).or_raise()? => {
+                let recording =
+                    LazyPayload::in_memory(payload.bytes.clone(), logical, attributes());
+                Segment::build(self.py, recording)
+            }
+            _ => self.annotated(PyBytes::new(self.py, &payload.bytes), logical),
+        }
     }
 
     fn annotated(self, bytes: Bound<'py, PyBytes>, logical: Option<Logical<'_>>) -> Built<'py> {
@@ -268,10 +312,8 @@ impl<'a, 'py> Builder<'a, 'py> {
             OwnedValue::RawText(text) => raw_text(py, text),
             OwnedValue::Logical(name, count) => helpers::call(py, "from_logical", (name, *count)),
             OwnedValue::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
-            OwnedValue::Payload(it) => {
-                let logical = it.logical.as_deref().and_then(Logical::parse);
-                self.annotated(PyBytes::new(py, &it.bytes), logical)
-            }
+            OwnedValue::Payload(it) => self.owned_payload(it),
+            OwnedValue::Lazy(it) => Segment::build(py, (**it).clone()),
             OwnedValue::Tensor(it) => {
                 let args = (PyByteArray::new(py, &it.bytes), it.dtype.name(), &it.shape);
                 helpers::call(py, "array_from_bytes", args)

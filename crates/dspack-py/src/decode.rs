@@ -2,6 +2,7 @@
 
 mod memory;
 mod options;
+pub(crate) mod segment;
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -109,20 +110,19 @@ fn decode_audio<'py>(
     seed: u64,
 ) -> PyResult<Samples<'py>> {
     let options = required(audio_options(options)?, "Audio")?;
+    if let Ok(whole) = data.cast_exact::<segment::Segment>() {
+        let recording = whole.get().recording.content();
+        let segment = within(whole.get().range, segment)?;
+        return samples(data.py(), &recording, segment, &options, seed, String::new);
+    }
     let segment = within(Segment::default(), segment)?;
     memory::with_bytes(data, |file| samples(data.py(), &file, segment, &options, seed, String::new))
 }
 
-struct CheckedRanges<'a>(Payload<'a>);
-
-impl Source for CheckedRanges<'_> {
-    fn size(&self) -> u64 {
-        self.0.len() as u64
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.0.read_at(offset as usize, buffer).map_err(io::Error::other)
-    }
+/// A WAV file of just this segment.
+pub(crate) fn wav(py: Python<'_>, recording: Payload<'_>, segment: Segment) -> PyResult<Vec<u8>> {
+    py.detach(|| AUDIO.with_borrow_mut(|it| it.wav(&recording, segment)))
+        .map_err(|error| from_decode(error, ""))
 }
 
 #[pyfunction]
@@ -147,7 +147,7 @@ fn decode_audio_row<'py>(
         }
     };
     let segment = within(Segment::from_attributes(payload.attributes()), segment)?;
-    samples(rows.py(), &CheckedRanges(payload), segment, &options, seed, place)
+    samples(rows.py(), &payload, segment, &options, seed, place)
 }
 
 #[pyfunction]
@@ -175,6 +175,7 @@ fn decode_image<'py>(
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<segment::Segment>()?;
     module.add_function(wrap_pyfunction!(check_media_options, module)?)?;
     module.add_function(wrap_pyfunction!(decode_audio, module)?)?;
     module.add_function(wrap_pyfunction!(decode_audio_row, module)?)?;

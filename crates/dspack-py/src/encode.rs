@@ -9,6 +9,7 @@ use pyo3::exceptions::{PyRuntimeError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
 
+use crate::decode::segment::Segment;
 use crate::error::from_write;
 use crate::helpers;
 
@@ -115,6 +116,8 @@ pub(crate) fn encode(
             Foreign::Refuse => media(row, bytes.as_bytes())?,
             Foreign::Pickle => row.bytes(bytes.as_bytes())?,
         }
+    } else if let Ok(segment) = value.cast_exact::<Segment>() {
+        row.lazy(&segment.get().recording)?;
     } else {
         other(row, value, foreign)?;
     }

@@ -25,6 +25,7 @@ struct Choices {
     fields: Option<Vec<String>>,
     lossy: bool,
     keep_formulas: bool,
+    json_text: bool,
     overwrite: bool,
 }
 
@@ -36,13 +37,15 @@ fn export(
     options: Choices,
     report: &Bound<'_, PyAny>,
 ) -> PyResult<Vec<String>> {
-    let Choices { format, rows: (start, end), fields, lossy, keep_formulas, overwrite } = options;
+    let Choices { format, rows: (start, end), fields, lossy, keep_formulas, json_text, overwrite } =
+        options;
     let mut options = Options::default();
     options.format = format;
     options.rows = Some(start..end);
     options.fields = fields;
     options.lossy = lossy;
     options.keep_formulas = keep_formulas;
+    options.json_text = json_text;
     options.overwrite = overwrite;
     let progress = &options.progress;
     let tick = || {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use dspack::{BufferRole, DataType, List, Payload, Tensor, Value};
+use dspack_media::decode::segment_of;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -11,7 +12,7 @@ use pyo3::types::{PyByteArray, PyBytes, PySlice, PyTuple};
 use crate::build::Built;
 use crate::error::OrRaise;
 use crate::file::File;
-use crate::helpers;
+use crate::{decode, helpers};
 
 /// Other threads run during a copy of this size. For less, getting the GIL back costs too much.
 const DETACHED_BYTES: usize = 32 << 10;
@@ -78,11 +79,16 @@ fn clamp(part: &Bound<'_, PySlice>, len: usize) -> PyResult<Range<usize>> {
     Ok(start..start + indices.slicelength)
 }
 
-/// For `Pack.read`.
+/// For `Pack.read`. The bytes of a segment are those of its WAV file.
 pub(crate) fn copy_part<'py>(value: Value<'_>, part: &Bound<'py, PySlice>) -> Built<'py> {
     let py = part.py();
     match value {
-        Value::Bytes(bytes) => Ok(copy_bytes(py, bytes, clamp(part, bytes.len())?)?.into_any()),
+        Value::Bytes(bytes) => match segment_of(bytes).or_raise()? {
+            Some(segment) => {
+                PyBytes::new(py, &decode::wav(py, bytes, segment)?).as_any().get_item(part)
+            }
+            None => Ok(copy_bytes(py, bytes, clamp(part, bytes.len())?)?.into_any()),
+        },
         Value::Tensor(tensor) => copy_tensor(py, tensor, Some(part)),
         Value::Null => Ok(py.None().into_bound(py)),
         other => Err(wrong_kind(other, "`read` takes bytes and tensors")),

@@ -1,15 +1,18 @@
 //! A view of a pack's rows. `dspack.Pack` derives from it, so that indexing runs no Python code.
 
 use dspack::{Field, Value};
+use dspack_media::decode::segment_of;
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyIndexError, PyOverflowError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyCapsule, PyDict, PyList, PySlice, PyString};
 
+use crate::arrow::ArrowSource;
 use crate::build::{self, Builder, Built};
 use crate::collector::CollectorPause;
 use crate::error::OrRaise;
 use crate::file::File;
-use crate::{arrow, payload};
+use crate::payload;
 
 /// The rows of a batch that are prefetched together. Their lines must stay cached until they are read.
 const PREFETCHED_ROWS: usize = 16;
@@ -173,6 +176,17 @@ impl Rows {
         })
     }
 
+    fn arrow(&self, json_text: bool) -> ArrowSource {
+        let Window { start, step, len } = self.window;
+        let rows = dspack_arrow::Rows { start, step, len };
+        ArrowSource {
+            pack: self.file.get().pack.clone(),
+            fields: self.names.clone(),
+            rows,
+            json_text,
+        }
+    }
+
     pub(crate) fn value_at(
         &self,
         index: &Bound<'_, PyAny>,
@@ -257,13 +271,15 @@ impl Rows {
     }
 
     fn _arrow_stream<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        let Window { start, step, len } = self.window;
-        let rows = dspack_arrow::Rows { start, step, len };
-        arrow::stream_capsule(py, self.file.get().pack.clone(), self.names.clone(), rows)
+        self.arrow(false).__arrow_c_stream__(py, None)
     }
 
     fn _arrow_schema<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
-        arrow::schema_capsule(py, self.file.get().pack.clone(), self.names.clone())
+        self.arrow(false).__arrow_c_schema__(py)
+    }
+
+    fn _with_json_text(&self) -> ArrowSource {
+        self.arrow(true)
     }
 
     fn _read<'py>(
@@ -275,12 +291,15 @@ impl Rows {
         payload::copy_part(self.value_at(index, path)?, part)
     }
 
-    fn _locate(
-        &self,
-        index: &Bound<'_, PyAny>,
-        path: Vec<String>,
-    ) -> PyResult<Option<payload::Place>> {
-        payload::locate(self.file.get(), self.value_at(index, path)?)
+    /// A segment has no bytes of its own in the file, so it is given in their place.
+    fn _locate<'py>(&self, index: &Bound<'py, PyAny>, path: Vec<String>) -> Built<'py> {
+        let (py, file) = (index.py(), self.file.get());
+        match self.value_at(index, path)? {
+            Value::Bytes(bytes) if segment_of(bytes).or_raise()?.is_some() => {
+                file.builder(py).segment(bytes)
+            }
+            value => payload::locate(file, value)?.into_bound_py_any(py),
+        }
     }
 
     fn _attributes(

@@ -152,6 +152,12 @@ impl Json {
             self.field("$bytes", '"');
             self.line.extend(digits.filter_map(|digit| char::from_digit(digit.into(), 16)));
             self.line.push('"');
+            // Without its range, a segment would pass for its whole recording.
+            if payload.attributes().any(|(name, _)| matches!(name, "start" | "channel")) {
+                for name in ["start", "frames", "channel"] {
+                    payload.attribute(name).into_iter().for_each(|value| self.field(name, value));
+                }
+            }
             return Ok(());
         }
         self.name("$payload");

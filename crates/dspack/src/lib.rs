@@ -92,7 +92,8 @@ pub use series::order_parts;
 pub use series::{OnDuplicate, Part};
 pub use tensor::{Shape, Tensor};
 pub use value::{
-    Entries, Entry, List, ListIter, Object, OwnedPayload, OwnedTensor, OwnedValue, Value,
+    Entries, Entry, LazyPayload, List, ListIter, Object, OwnedPayload, OwnedTensor, OwnedValue,
+    Value,
 };
 
 /// How many lists, tuples and objects may lie inside one another.

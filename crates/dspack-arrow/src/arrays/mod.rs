@@ -1,5 +1,6 @@
 //! Builds the Arrow array for some slots of a column.
 
+mod audio;
 mod numbers;
 mod offsets;
 #[allow(unsafe_code)]
@@ -12,6 +13,7 @@ use arrow_data::{ArrayData, ArrayDataBuilder};
 use arrow_schema::{ArrowError, DataType as Arrow};
 use dspack::{BufferRole, Encoding, Error, ErrorKind, Field, Pack, Result};
 
+pub(crate) use self::audio::{append_file, file_size, has_ranges};
 use self::offsets::Offsets;
 pub(crate) use self::strings::{append_payload, json};
 use crate::plan::{Column, Form};
@@ -44,9 +46,11 @@ pub(crate) fn build(
             finish(field, part.array().add_buffer(numbers))
         }
         Form::String => strings::strings(part),
+        Form::Bytes if has_ranges(field) => audio::files(part),
         Form::Bytes if field.encoding() == Encoding::Plain => strings::short_bytes(part),
         Form::Bytes => strings::payloads(part),
         Form::Json => json(field, slots.values(field)),
+        Form::Text => crate::text::array(slots.values(field)),
         &Form::DenseTensors(count) => tensors::dense(part, count),
         Form::Vectors => tensors::flattened(part),
         Form::ShapedTensors => tensors::shaped(part),

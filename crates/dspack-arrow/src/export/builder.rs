@@ -7,6 +7,7 @@ use arrow_buffer::NullBufferBuilder;
 use arrow_schema::{DataType as Arrow, FieldRef};
 use dspack::json::Json;
 use dspack::{Error, ErrorKind, FieldPath, Logical, Object, Payload, Result, Value};
+use dspack_media::decode::AudioDecoder;
 
 use super::Change;
 use super::encodings::Dictionary;
@@ -14,7 +15,7 @@ use super::members::{Members, Others};
 use super::scalars;
 use crate::plan::TYPE_KEY;
 use crate::tensor_form::TensorForm;
-use crate::types;
+use crate::{arrays, text, types};
 
 /// What a slot takes besides its content: an offset, or a number.
 const SLOT_BYTES: usize = 8;
@@ -72,6 +73,7 @@ pub(super) struct Tally {
     pub(super) changes: Vec<(Rc<str>, Change)>,
     /// No array will be made, so payloads are not read.
     pub(super) is_trial: bool,
+    pub(super) decoder: AudioDecoder,
 }
 
 impl Builder {
@@ -163,7 +165,8 @@ impl Builder {
                 let mut json = Json::new(true);
                 json.value(value)?;
                 self.push_string(json.as_text().as_bytes());
-                self.note(Change::Json, tally);
+                let change = if text::has_text(value)? { Change::QuotedText } else { Change::Json };
+                self.note(change, tally);
             }
             (Kind::Binary, Value::Bytes(payload)) => self.push_payload(payload, tally)?,
             _ => return Err(self.misfit(value.kind())),
@@ -224,18 +227,24 @@ impl Builder {
 
     fn push_payload(&mut self, payload: Payload, tally: &mut Tally) -> Result<()> {
         if let &Arrow::FixedSizeBinary(width) = self.field.data_type()
-            && usize::try_from(width) != Ok(payload.len())
+            && (usize::try_from(width) != Ok(payload.len()) || payload.attribute("start").is_some())
         {
             return Err(self.misfit("bytes of another length"));
         }
         if payload.logical() == Some(Logical::Pickle) {
             self.note(Change::Pickle, tally);
         }
-        if payload.attributes().any(|(name, _)| matches!(name, "start" | "channel")) {
-            self.note(Change::Segment, tally);
-        }
         if !tally.is_trial {
-            crate::arrays::append_payload(payload, &mut self.data)?;
+            let path = || self.path.clone();
+            match arrays::append_file(payload, &mut tally.decoder, &mut self.data, path) {
+                Ok(false) => {}
+                Ok(true) => self.note(Change::Segment, tally),
+                Err(error) if matches!(error.kind(), ErrorKind::WrongType { .. }) => {
+                    self.note(Change::UncutSegment, tally);
+                    arrays::append_payload(payload, &mut self.data)?;
+                }
+                Err(error) => return Err(error),
+            }
         }
         self.ends.push(self.data.len());
         Ok(())

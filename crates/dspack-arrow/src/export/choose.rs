@@ -5,11 +5,12 @@ use std::sync::Arc;
 use arrow_schema::{DataType as Arrow, Field, FieldRef, TimeUnit};
 use dspack::{DataType, ErrorKind, Value};
 
-use super::builder::{Builder, Plan, Tally};
+use super::builder::{Builder, Kind, Plan, Tally};
 use super::members::{Others, is_rest};
 use super::{Export, Observer, Request};
 use crate::plan::{Column, Purpose, has_columns};
 use crate::selection::select;
+use crate::text::{self, MixedText};
 use crate::types::{self, rewrite};
 
 pub(super) fn columns<'a, O: Observer>(
@@ -18,21 +19,38 @@ pub(super) fn columns<'a, O: Observer>(
 ) -> Result<Export<'a>, O::Error> {
     let (natural, is_value) = natural(request)?;
     let chooser = Chooser { request, observer, is_value };
-    let columns = natural.iter().map(|it| chooser.column(it)).collect::<Result<_, _>>()?;
+    let mut columns = Vec::new();
+    for Natural { field, mixed } in natural {
+        let column = chooser.column(&field)?;
+        // The source's own type, such as a union, may hold strings beside other values.
+        if let Some(mixed) = mixed.filter(|_| has_json(&column)) {
+            return Err(observer.refusal(&mixed));
+        }
+        columns.push(column);
+    }
     let others = if request.names.is_some() { Others::Ignored } else { Others::Kept };
     Ok(Export::of(request, columns, others, is_value))
 }
 
-/// The columns with the types that the pack alone gives them, and whether the one is the whole row.
-fn natural(request: &Request) -> dspack::Result<(Vec<FieldRef>, bool)> {
+fn has_json(column: &Builder) -> bool {
+    matches!(column.kind, Kind::Json) || column.children.iter().any(has_json)
+}
+
+/// A column with the type that the pack alone gives it.
+struct Natural {
+    field: FieldRef,
+    /// Where that type would quote strings, unless the request allows it.
+    mixed: Option<MixedText>,
+}
+
+/// The columns, and whether the one is the whole row.
+fn natural(request: &Request) -> dspack::Result<(Vec<Natural>, bool)> {
     let &Request { pack, names, ref source, .. } = request;
     let source_names: Vec<_> = source.iter().map(|field| field.name().clone()).collect();
     if pack.is_empty() {
         let names = names.unwrap_or(&source_names).iter();
-        return Ok((
-            names.map(|name| Arc::new(Field::new(name, Arrow::Null, true))).collect(),
-            false,
-        ));
+        let fields = names.map(|name| Arc::new(Field::new(name, Arrow::Null, true)));
+        return Ok((fields.map(|field| Natural { field, mixed: None }).collect(), false));
     }
     let root = pack.schema();
     // A very long name, or one of very many, has no column in the pack but had one in the source.
@@ -42,8 +60,15 @@ fn natural(request: &Request) -> dspack::Result<(Vec<FieldRef>, bool)> {
         _ => None,
     };
     let names = names.or(recovered.as_deref());
-    let columns = select(pack, names, Purpose::File)?.into_iter().map(|it| it.column.arrow);
-    Ok((columns.collect(), names.is_none() && !has_columns(root)))
+    let mut columns = Vec::new();
+    for mut selected in select(pack, names, Purpose::File)? {
+        let mixed = match request.json_text {
+            true => None,
+            false => text::settle(pack, &mut selected, request.rows.clone())?,
+        };
+        columns.push(Natural { field: selected.column.arrow, mixed });
+    }
+    Ok((columns, names.is_none() && !has_columns(root)))
 }
 
 /// `names` and then the pack's other columns, if those are exactly the fields that rows have.

@@ -21,6 +21,7 @@ use dspack::{Object, Pack, Value};
 
 use self::builder::{Builder, Tally};
 use self::members::Others;
+use crate::MixedText;
 
 /// Few enough for run ends of 16 bits.
 const BATCH_ROWS: usize = 16 << 10;
@@ -41,6 +42,8 @@ pub struct Request<'a> {
     pub dictionaries: Option<Object<'a>>,
     /// Only types that Parquet has are used.
     pub for_parquet: bool,
+    /// Strings among other values may become JSON text, and so get quotes.
+    pub json_text: bool,
 }
 
 /// A way in which a value is not written as the pack has it.
@@ -48,6 +51,8 @@ pub struct Request<'a> {
 pub enum Change {
     /// It fits no Arrow type, and is JSON text.
     Json,
+    /// The same, and it has strings.
+    QuotedText,
     /// An absent field is null.
     Absent,
     /// A field that is absent in some places and null in others is null in both.
@@ -64,8 +69,10 @@ pub enum Change {
     Widened,
     /// A pickle is plain bytes.
     Pickle,
-    /// A payload that gives a range of its recording is the whole one.
+    /// A segment is a WAV file of its own audio.
     Segment,
+    /// A segment that does not decode is its whole recording.
+    UncutSegment,
 }
 
 /// Hears of what an export does, and may end it.
@@ -78,6 +85,9 @@ pub trait Observer {
 
     /// A column has another type than its source had, or than an Arrow file would give it.
     fn retyped(&self, column: &str, from: &Arrow, to: &Arrow);
+
+    /// The error for a field that needs [`Request::json_text`].
+    fn refusal(&self, mixed: &MixedText) -> Self::Error;
 
     /// Called now and then while rows are read to choose the types.
     fn check(&self) -> Result<(), Self::Error>;

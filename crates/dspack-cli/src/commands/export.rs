@@ -51,6 +51,9 @@ pub(crate) struct Export {
     /// In CSV and TSV, put no ' before text that a spreadsheet would run as a formula
     #[arg(long)]
     keep_formulas: bool,
+    /// In Parquet and Arrow, write a field that has strings among other values as JSON text
+    #[arg(long)]
+    json_text: bool,
     /// Replace OUT if it is a file
     #[arg(long)]
     overwrite: bool,
@@ -72,6 +75,7 @@ impl Export {
         options.fields = self.fields;
         options.lossy = self.lossy;
         options.keep_formulas = self.keep_formulas;
+        options.json_text = self.json_text;
         options.overwrite = self.overwrite;
 
         let (start, progress) = (Instant::now(), &options.progress);

@@ -4,7 +4,8 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use dspack::json::Json;
-use dspack::{FieldPath, Key, Payload, Value};
+use dspack::{ErrorKind, FieldPath, Key, Payload, Value};
+use dspack_media::decode::{AudioDecoder, segment_of};
 use dspack_set::PackSet;
 
 use super::packs::{self, check_field_of_set};
@@ -35,9 +36,12 @@ pub(crate) struct Get {
     /// Search this key table instead of the primary one, and print every row that has the key
     #[arg(long, value_name = "FIELD", requires = "by_key", conflicts_with = "row")]
     table: Option<String>,
-    /// Only this field: a name, or a JSON Pointer. Bytes are written raw
+    /// Only this field: a name, or a JSON Pointer. Bytes are written raw, and a segment as WAV
     #[arg(long, value_name = "FIELD")]
     field: Option<String>,
+    /// Of a segment, write the whole recording as it is
+    #[arg(long, requires = "field", conflicts_with = "hex")]
+    recording: bool,
     /// Print bytes and tensors of any length in full, as JSON
     #[arg(long)]
     hex: bool,
@@ -70,7 +74,7 @@ impl Get {
                     return Err(Failure::usage(message)
                         .with_hint(format!("pass `--hex`, or ask for one row, such as {row}")));
                 }
-                Value::Bytes(payload) if self.is_raw() => copy(payload, &mut out)?,
+                Value::Bytes(payload) if self.is_raw() => self.write_raw(payload, &mut out)?,
                 value => {
                     json.value(value)?;
                     json.end_line(&mut out)?;
@@ -82,6 +86,24 @@ impl Get {
 
     fn is_raw(&self) -> bool {
         self.field.is_some() && !self.hex
+    }
+
+    fn write_raw(&self, payload: Payload, out: &mut impl Write) -> Result {
+        if io::stdout().is_terminal() {
+            return Err(Failure::usage("raw bytes are not written to a terminal")
+                .with_hint("redirect them with `> FILE`, or pass `--hex`"));
+        }
+        let segment = if self.recording { None } else { segment_of(payload)? };
+        let Some(segment) = segment else { return copy(payload, out) };
+        let wav = AudioDecoder::default().wav_of(payload, segment).map_err(|error| match error
+            .kind()
+        {
+            ErrorKind::WrongType { .. } => {
+                Failure::data(error).with_hint("`--recording` writes its whole recording")
+            }
+            _ => error.into(),
+        })?;
+        Ok(out.write_all(&wav)?)
     }
 
     fn numbered_row(&self, set: &PackSet, number: i64) -> Result<usize> {
@@ -120,10 +142,6 @@ impl Get {
 }
 
 fn copy(payload: Payload, out: &mut impl Write) -> Result {
-    if io::stdout().is_terminal() {
-        return Err(Failure::usage("raw bytes are not written to a terminal")
-            .with_hint("redirect them with `> FILE`, or pass `--hex`"));
-    }
     let mut buffer = vec![0; payload.len().min(COPY_BYTES)];
     for start in (0..payload.len()).step_by(COPY_BYTES) {
         let piece = &mut buffer[..(payload.len() - start).min(COPY_BYTES)];

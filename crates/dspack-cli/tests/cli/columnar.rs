@@ -65,15 +65,17 @@ fn what_is_not_a_whole_file_says_what_it_is() {
 }
 
 #[test]
-fn a_segment_is_not_exported_as_its_recording_unasked() {
+fn a_segment_is_exported_as_its_own_audio() {
     let manifest = r#"{"audio_filepath": "a.wav", "offset": 0.25, "duration": 0.5}"#;
     let format = [16, 0x1_0001, 8, 16, 0x10_0002].map(u32::to_le_bytes).concat();
     let wav = [&b"RIFF\x34\0\0\0WAVEfmt "[..], &format, b"data\x10\0\0\0", &[0; 16]].concat();
     let scratch = Scratch::with("a.json", manifest);
     scratch.write("a.wav", wav).convert("a.json --from nemo");
-    let export = |args: &str| scratch.run(&format!("export {OUT} -o a.parquet {args}"));
-    export("").fails(1).says(&["row 0", "`audio`", "segment", "--lossy"]);
-    export("--lossy").ok().says(&["segments written as their whole recording"]);
+    scratch.run(&format!("export {OUT} -o a.parquet")).ok().says(&["as WAV files", "`audio`"]);
+    scratch.convert("a.parquet");
+    assert!(
+        scratch.get("0 --field audio --hex").ends_with("64617461080000000000000000000000\"}\n")
+    );
 }
 
 fn parquet_file(pages: &[u8], footer: &[u8]) -> Vec<u8> {

@@ -114,6 +114,10 @@ impl Format {
             return Err(Error::usage(format!("`--keep-formulas` does not apply to {}", self.name))
                 .with_hint("it is for csv and tsv"));
         }
+        if options.json_text && !matches!(self.name, "parquet" | "arrow") {
+            return Err(Error::usage(format!("`--json-text` does not apply to {}", self.name))
+                .with_hint("it is for parquet and arrow"));
+        }
         Ok(())
     }
 

@@ -52,6 +52,9 @@ pub struct Options {
     pub lossy: bool,
     /// For `csv` and `tsv`: puts no `'` before text that a spreadsheet would run as a formula.
     pub keep_formulas: bool,
+    /// For `parquet` and `arrow`: a field that has strings among other values is written as JSON
+    /// text, in which they get quotes. Without this it is an error.
+    pub json_text: bool,
     /// Replaces an existing file. A folder that holds anything is never replaced.
     pub overwrite: bool,
     /// Keep a clone to watch or cancel the export.

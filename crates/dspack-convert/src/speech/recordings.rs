@@ -113,6 +113,13 @@ impl<'a> Recordings<'a> {
         let header = Header::from_note(note);
         let attributes = match header {
             Some(header) => self.attributes(header, segment)?,
+            None if segment.as_ref().is_some_and(Segment::skips_some) => {
+                return Err(Error::row(
+                    "the row takes a part of a recording whose format is not read, so the whole \
+                     would pass for that part",
+                )
+                .with_hint("convert the audio to FLAC, or pass `--no-embed` and cut it yourself"));
+            }
             None => {
                 self.note("rows whose audio has no header that can be read, and so no range");
                 Vec::new()
@@ -176,6 +183,14 @@ impl<'a> Recordings<'a> {
             self.note("segments that were clipped by more than 0.5 s, where their recording ends");
         }
         Ok((start, Some(wanted.min(rest))))
+    }
+}
+
+impl Segment<'_> {
+    /// Whether it is less than its recording, whatever that one's rate and length.
+    fn skips_some(&self) -> bool {
+        const USUAL_RATE: f64 = 16_000.0;
+        (self.frames_at)(USUAL_RATE).0 > 0 || self.channel.is_some_and(|channel| channel > 0)
     }
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
+from ._arrow import as_arrow
 from ._cached import cached
 from ._convert import Progress, convert, merge
 from ._decode import Audio, Image, decode_audio, decode_image
@@ -13,7 +14,7 @@ from ._export import export
 from ._keys import ByKey, KeyTable
 from ._loader import Array, Batch, Graph, Loader
 from ._mapped import Mapped
-from ._native import Error, __version__
+from ._native import Error, Segment, __version__
 from ._open import open
 from ._pack import Pack
 from ._ragged import Ragged
@@ -52,10 +53,12 @@ __all__ = [
     "Progress",
     "Ragged",
     "Sampler",
+    "Segment",
     "SharedDict",
     "SharedList",
     "View",
     "__version__",
+    "as_arrow",
     "cached",
     "convert",
     "decode_audio",

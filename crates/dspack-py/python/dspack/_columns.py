@@ -7,7 +7,7 @@ from typing import Any
 import numpy
 
 from ._arguments import printable
-from ._native import Error
+from ._native import Error, Segment
 from ._ragged import Ragged, Text
 from ._schema import Column
 
@@ -29,6 +29,8 @@ def borrowed(column: Column, slots: range, path: Path) -> Any:
         return Ragged(borrowed(Column.of(column.file, column.items), inner, path), offsets)
     if path:
         raise NoView("the field is rare or inside a map, and has no column of its own")
+    if column.kind == "bytes" and {"start", "channel"} & column.members.keys():
+        raise NoView("its values may be segments of recordings")
     if column.kind in ("string", "bytes") and column.encoding == "plain":
         data = numpy.frombuffer(column.buffer("values"), "uint8")
         offsets, inner = _offsets(column, slots, len(data))
@@ -58,7 +60,9 @@ def copied(column: Column, slots: range, path: Path) -> Any:
             numbers = numbers.astype(numbers.dtype if column.logical else column.dtype)
         return numpy.ma.MaskedArray(numbers, nulls) if has_nulls else numbers
     values = column.file.values(column.number, slots, path)
-    if column.kind in ("string", "bytes") and not has_nulls and column.logical != "pickle":
+    has_segments = column.kind == "bytes" and Segment in map(type, values)
+    is_raw = not (has_nulls or has_segments or column.logical == "pickle")
+    if column.kind in ("string", "bytes") and is_raw:
         parts = [it.encode() for it in values] if column.kind == "string" else values
         data = numpy.frombuffer(bytearray().join(parts), "uint8")
         offsets = _running_total([len(part) for part in parts])

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeVar
 
 from . import _native
 from ._arguments import Field, listed
+from ._native import Segment
 from ._pack import Pack
 from ._view import View
 
@@ -190,7 +191,7 @@ def _file(data: Any) -> bytes | memoryview:
 
 
 def decode_audio(
-    data: Buffer | Pack | View,
+    data: Buffer | Segment | Pack | View,
     options: Audio | None = None,
     *,
     row: SupportsIndex | None = None,
@@ -204,9 +205,10 @@ def decode_audio(
 ) -> tuple[Any, ...]:
     """Gives `(samples, sample_rate)`: float32 of shape (frames,), or else (frames, channels).
 
-    `data` is a file's content, or a pack: then only the segment that `row` has in `field` is read.
-    `start`, `frames` and `channel` pick a part of that, in the file's own frames. The options come
-    as an `Audio`, or as its keywords. Without a `seed`, a crop draws from `random`.
+    `data` is a file's content, a `Segment`, or a pack with a `row` and a `field`. Of a segment, no
+    more is read than it needs. `start`, `frames` and `channel` pick a part of that, in the file's
+    own frames. The options come as an `Audio`, or as its keywords. Without a `seed`, a crop draws
+    from `random`.
     `details=True` adds a dict: the file's frame that the samples `start` at, and its `source_rate`.
     """
     import numpy
@@ -227,7 +229,7 @@ def decode_audio(
     elif row is not None:
         raise TypeError(f"`row` goes with a pack, not with {type(data).__name__}")
     else:
-        result = _native.decode_audio(_file(data), *rest)
+        result = _native.decode_audio(data if isinstance(data, Segment) else _file(data), *rest)
     values, channels, sample_rate, source_rate, start = result
     samples: Any = numpy.frombuffer(values, "float32")
     if channels > 1:

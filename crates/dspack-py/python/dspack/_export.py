@@ -23,6 +23,7 @@ def export(
     fields: str | Iterable[str] | None = None,
     lossy: bool = False,
     keep_formulas: bool = False,
+    json_text: bool = False,
     overwrite: bool = False,
     progress: bool | Callable[[Progress], object] | None = None,
     **unknown: object,
@@ -64,6 +65,7 @@ def export(
         "fields": pack._names,
         "lossy": bool(lossy),
         "keep_formulas": bool(keep_formulas),
+        "json_text": bool(json_text),
         "overwrite": bool(overwrite),
     }
     run_reporting(export, partial(_native.export, data, path, options), progress)

@@ -158,11 +158,12 @@ class Pack(_native.Rows, Viewing, Sequence[Any]):
     def view(self, index: SupportsIndex, field: Field = ()) -> Any:
         """Borrows bytes as a memoryview, or a tensor or a list of numbers as an array.
 
-        It is read-only and not checked against its checksum. A null or absent field gives None.
+        It is read-only and not checked against its checksum. A null or absent field gives None,
+        and a segment its `Segment`.
         """
         place = self._locate(index, self._path(field))
-        if place is None:
-            return None
+        if not isinstance(place, tuple):
+            return place
         offset, size, dtype, shape = place
         data = memoryview(self._file)[offset : offset + size]
         if dtype is None:
@@ -180,7 +181,10 @@ class Pack(_native.Rows, Viewing, Sequence[Any]):
         start: SupportsIndex | None = None,
         stop: SupportsIndex | None = None,
     ) -> Any:
-        """`pack[index][field][start:stop]` of bytes or a tensor, reading and checking only that."""
+        """`pack[index][field][start:stop]` of bytes or a tensor, reading and checking only that.
+
+        The bytes of a segment are those of its `wav()`.
+        """
         return self._read(index, self._path(field), slice(start, stop))
 
     def attributes(self, index: SupportsIndex, field: Field = ()) -> dict[str, int]:

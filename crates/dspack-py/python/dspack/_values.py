@@ -41,6 +41,16 @@ def unpickled(data: bytes) -> object:
     return pickle.loads(data)
 
 
+def let_torch_collate(kind: type) -> bool:
+    """Has torch's `default_collate` make a list of `kind`, as of bytes. False without torch."""
+    collate = sys.modules.get("torch.utils.data._utils.collate")
+    functions = getattr(collate, "default_collate_fn_map", None)
+    if functions is None:
+        return False
+    functions.setdefault(kind, lambda batch, **options: list(batch))
+    return True
+
+
 def array_from_bytes(data: bytearray, dtype: str, shape: tuple[int, ...]) -> object:
     import numpy
 

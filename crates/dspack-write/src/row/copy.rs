@@ -3,7 +3,8 @@
 use std::io::{self, Read};
 
 use dspack::format::PAYLOAD_BLOCK;
-use dspack::{Logical, OwnedValue, Payload, Value, quote};
+use dspack::{LazyPayload, Logical, OwnedValue, Payload, Value, quote};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::Row;
 use crate::{Error, ErrorKind, Result};
@@ -32,6 +33,7 @@ impl Row {
                 let content = self.read_content(&mut &*it.bytes, it.bytes.len() as u64)?;
                 self.content(content, None, logical, &attributes);
             }
+            OwnedValue::Lazy(it) => self.lazy(it)?,
             OwnedValue::Tensor(it) => self.tensor(it.dtype, &it.shape, &mut &*it.bytes)?,
             OwnedValue::List(items) | OwnedValue::Tuple(items) => {
                 self.begin_sequence(matches!(value, OwnedValue::Tuple(_)))?;
@@ -49,6 +51,27 @@ impl Row {
             OwnedValue::Logical(text, value) => self.logical(parse_logical(text)?, *value),
             _ => return Err(Error::bad_row("a value is of a kind that this writer does not know")),
         }
+        Ok(())
+    }
+
+    /// Writes a payload that many rows may share, such as a recording. It is read and stored once.
+    pub fn lazy(&mut self, payload: &LazyPayload) -> Result<()> {
+        let bytes = payload.content();
+        let identity = match payload.address() {
+            Some((pack, address)) => {
+                xxh3_128([pack.content_id().to_bytes(), address].as_flattened())
+            }
+            None => xxh3_128(bytes.as_bytes()?),
+        };
+        let content = match self.recall(identity)? {
+            Some((content, _)) => content,
+            None => {
+                let content = stream(bytes, |it| self.read_content(it, bytes.len() as u64))?;
+                self.remember(&content, identity, 0);
+                content
+            }
+        };
+        self.content(content, None, payload.logical(), &payload.attributes().collect::<Vec<_>>());
         Ok(())
     }
 

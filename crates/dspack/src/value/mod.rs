@@ -1,12 +1,14 @@
 //! Rows of any shape, read lazily and in place.
 
 mod de;
+mod lazy;
 mod list;
 mod object;
 mod owned;
 mod slot;
 mod tagged;
 
+pub use lazy::LazyPayload;
 pub use list::{List, ListIter};
 pub use object::{Entries, Entry, Object};
 pub use owned::{OwnedPayload, OwnedTensor, OwnedValue};

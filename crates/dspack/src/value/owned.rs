@@ -1,6 +1,6 @@
 //! Values that own their data.
 
-use super::Value;
+use super::{LazyPayload, Value};
 use crate::{DType, Result};
 
 /// A [`Value`] that is copied out of its pack, or one to be written.
@@ -28,6 +28,8 @@ pub enum OwnedValue {
     Bytes(Vec<u8>),
     /// Bytes with either.
     Payload(Box<OwnedPayload>),
+    /// Bytes that are left in their pack, as the loader leaves the recording of a segment.
+    Lazy(Box<LazyPayload>),
     /// An array of numbers.
     Tensor(Box<OwnedTensor>),
     /// A list.
@@ -145,6 +147,7 @@ impl PartialEq for OwnedValue {
             (Self::BigInt(a), Self::BigInt(b)) | (Self::Str(a), Self::Str(b)) => a == b,
             (Self::RawText(a), Self::RawText(b)) | (Self::Bytes(a), Self::Bytes(b)) => a == b,
             (Self::Payload(a), Self::Payload(b)) => a == b,
+            (Self::Lazy(a), Self::Lazy(b)) => a == b,
             (Self::Tensor(a), Self::Tensor(b)) => a == b,
             (Self::List(a), Self::List(b)) | (Self::Tuple(a), Self::Tuple(b)) => a == b,
             (Self::Object(a), Self::Object(b)) => a == b,

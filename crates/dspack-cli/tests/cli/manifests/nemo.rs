@@ -69,9 +69,11 @@ fn bad_entries_are_named_and_can_be_skipped() {
 }
 
 #[test]
-fn audio_of_an_unknown_format_is_kept_without_a_range() {
+fn audio_of_an_unknown_format_is_kept_whole_but_not_as_a_segment() {
     let scratch = Scratch::with("m.json", r#"{"audio_filepath": "a.m4a", "offset": 1}"#);
-    scratch.write("a.m4a", [7; 99]).convert(ARGS).says(&["and so no range: 1\n"]);
+    scratch.write("a.m4a", [7; 99]).refuse(1, ARGS).says(&["a part of a recording", "FLAC"]);
+    scratch.write("m.json", r#"{"audio_filepath": "a.m4a", "duration": 1}"#);
+    scratch.convert(ARGS).says(&["and so no range: 1\n"]);
     assert_eq!((audios(&scratch)[0].start, &files(&scratch)[0][..]), (None, &[7; 99][..]));
 }
 

@@ -12,6 +12,7 @@ use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, DataType, Metadata, Schema, SchemaRef};
 use dspack::json::Json;
 use dspack::{Value, quote};
+use dspack_arrow::MixedText;
 use dspack_arrow::export::{Change, Export, Observer, Request};
 
 use super::{Loss, Place, Task, segment};
@@ -28,11 +29,8 @@ const NULL_ROW: Loss = Loss {
     hint: "JSON Lines keeps it; `--lossy` writes a null into every column",
     outcome: "rows that are no objects written as nulls",
 };
-const SEGMENT_IN_LIST: Loss = Loss {
-    cause: "this is a segment, and a column has no place for its range of the recording",
-    hint: "JSON Lines keeps the range; `--lossy` writes the whole recording without it",
-    outcome: "segments written as their whole recording",
-};
+const JSON_TEXT_HINT: &str =
+    "leave the field out with `--fields`, or pass `--json-text` to write it as JSON text";
 
 pub(super) fn parquet(task: &Task, file: &mut (dyn Write + Send)) -> Result<()> {
     parquet_file::write(Table::new(task, true)?, file)
@@ -58,7 +56,8 @@ impl<'a> Table<'a> {
     fn new(task: &'a Task<'a>, for_parquet: bool) -> Result<Self> {
         let (pack, names, rows) = (task.pack, task.fields, task.rows.clone());
         let (source, dictionaries) = kept::read(pack)?;
-        let request = Request { pack, names, rows, source, dictionaries, for_parquet };
+        let json_text = task.options.json_text;
+        let request = Request { pack, names, rows, source, dictionaries, for_parquet, json_text };
         let export = Export::new(&request, task)?;
         let schema = Arc::new(Schema::new_with_metadata(export.fields(), metadata(task)?));
         Ok(Self { task, export, schema })
@@ -104,14 +103,14 @@ impl Observer for Task<'_> {
         let what = match change {
             Change::AbsentAndNull => return self.lose(place, &ABSENT_AND_NULL),
             Change::NullRow => return self.lose(place, &NULL_ROW),
-            Change::Segment => {
-                let value = self.pack.row(row)?.at(&field.into())?;
-                return match value.and_then(|value| value.as_payload()) {
-                    Some(payload) => segment::require_whole(self, place, payload),
-                    None => self.lose(place, &SEGMENT_IN_LIST),
-                };
+            Change::UncutSegment => return self.lose(place, &segment::UNCUT),
+            Change::QuotedText if !self.options.json_text => {
+                return Err(needs_json_text(self, place, "strings"));
             }
-            Change::Json => "values that fit no one column type written as JSON text",
+            Change::Segment => segment::AS_WAV,
+            Change::Json | Change::QuotedText => {
+                "values that fit no one column type written as JSON text"
+            }
             Change::Absent => "absent fields written as null",
             Change::Order => "objects whose fields were put into one order",
             Change::Rare => "rare fields written as entries of a map",
@@ -127,9 +126,24 @@ impl Observer for Task<'_> {
         self.warn(format!("column {} is written as {to}, not as {from}", quote(column)));
     }
 
+    fn refusal(&self, mixed: &MixedText) -> Error {
+        let field = &mixed.field.to_string();
+        let first = Place { row: self.rows.start, field };
+        let forcing = Place { row: first.row + mixed.position(), field };
+        needs_json_text(self, forcing, &mixed.found(self.shown(first).row))
+    }
+
     fn check(&self) -> Result<()> {
         self.advance(0)
     }
+}
+
+fn needs_json_text(task: &Task, place: Place, found: &str) -> Error {
+    let cause = format!(
+        "the field has {found}, which fits no column type, and JSON text would put quotes around \
+         its strings"
+    );
+    Error::data(cause).at(task.shown(place)).with_hint(JSON_TEXT_HINT)
 }
 
 /// The library wraps the errors of the output, which may be ours.

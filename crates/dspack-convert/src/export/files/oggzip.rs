@@ -19,6 +19,12 @@ const SECOND_PAYLOAD: Loss = Loss {
     hint: "choose the other fields with `--fields`, or pass `--lossy` to leave it out",
     outcome: "bytes values left out",
 };
+const SEGMENT: Loss = Loss {
+    cause: "it is a segment of a recording, and an OggZip holds whole files as they are",
+    hint: "RETURNN reads the pack itself through `dspack.returnn`; or pass `--lossy` to write each \
+           segment as a WAV file, which is larger",
+    outcome: "segments that lose their encoding",
+};
 
 pub(super) fn write(task: &Task, sink: &mut dyn Sink) -> Result<()> {
     let name = task.output.file_stem().and_then(|stem| stem.to_str());
@@ -84,7 +90,12 @@ impl Corpus<'_, '_> {
             set("seq_name", text_value(&tag));
         }
         if let Some(audio) = audio {
+            let wav = segment::cut(self.task, place("audio"), audio)?;
+            if wav.is_some() {
+                self.task.lose(place("audio"), &SEGMENT)?;
+            }
             let wanted = match get("file") {
+                _ if wav.is_some() => format!("{}.wav", self.task.numbered(row)).into_bytes(),
                 Some(file) => text_of(file)
                     .ok_or_else(|| missing(self.task, place("file"), "a string"))?
                     .into(),
@@ -94,10 +105,11 @@ impl Corpus<'_, '_> {
                     format!("{number}.{}", extension(audio)?.unwrap_or("bin")).into_bytes()
                 }
             };
-            file = self.names.claim(place("file"), &wanted, Some(audio))?;
+            file = self.names.claim(place("file"), &wanted, wav.is_none().then_some(audio))?;
             if file.is_new {
                 let member = [self.name.as_bytes(), b"/", &file.path].concat();
-                self.sink.add(&member, Content::Payload(&[], audio))?;
+                let content = wav.as_deref().map_or(Content::Payload(&[], audio), Content::Bytes);
+                self.sink.add(&member, content)?;
             }
             set("file", text_value(&file.path));
         }
@@ -117,7 +129,6 @@ impl Corpus<'_, '_> {
         if name.as_str() != Some("audio") {
             self.task.change(Place::new(row, name), "bytes values written as their row's audio");
         }
-        segment::require_whole(self.task, Place::new(row, name), audio)?;
         for (name, _) in fields.extract_if(.., |(_, value)| value.as_payload().is_some()) {
             self.task.lose(Place::new(row, name), &SECOND_PAYLOAD)?;
         }

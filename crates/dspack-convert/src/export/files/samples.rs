@@ -68,7 +68,10 @@ impl Samples<'_, '_> {
             };
             match (value, field, value.as_tensor().and_then(npy_header)) {
                 (Value::Bytes(payload), ..) => {
-                    segment::require_whole(self.task, place, payload)?;
+                    if let Some(wav) = segment::cut(self.task, place, payload)? {
+                        self.add(place, &with_extension(field, Some("wav")), Content::Bytes(&wav))?;
+                        continue;
+                    }
                     // Where the rows were samples before, their fields are extensions already.
                     let extension = extension(payload)?.filter(|_| own_key.is_none());
                     self.add(

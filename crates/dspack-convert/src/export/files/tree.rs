@@ -44,13 +44,24 @@ pub(super) fn write(task: &Task, sink: &mut dyn Sink) -> Result<()> {
 
     names.claim(Place { row: 0, field: "" }, INDEX.as_bytes(), None)?;
     let mut index = BufWriter::with_capacity(64 << 10, task.scratch_file()?);
-    let mut tree = Tree { task, sink, names, named_by: named_by(task)?, embeds: BTreeSet::new() };
+    let mut tree = Tree {
+        task,
+        sink,
+        names,
+        named_by: named_by(task)?,
+        embeds: BTreeSet::new(),
+        has_segments: false,
+    };
     task.each_row(|row, fields| tree.row(row, fields, &mut index))?;
     index.flush()?;
     let embeds: String = tree.embeds.into_iter().collect();
-    task.warn(format!(
-        "the rows are listed in `{INDEX}`; `dspack convert {INDEX}{embeds}` reads them again"
-    ));
+    task.warn(match tree.has_segments {
+        // That command would put each segment's whole recording into its row.
+        true => format!("the rows are listed in `{INDEX}`"),
+        false => format!(
+            "the rows are listed in `{INDEX}`; `dspack convert {INDEX}{embeds}` reads them again"
+        ),
+    });
     sink.add(INDEX.as_bytes(), Content::File(index.get_ref()))?;
     sink.finish()
 }
@@ -114,6 +125,7 @@ struct Tree<'a, 's> {
     named_by: Vec<(&'a str, &'a str)>,
     /// The options that put the files back into the rows.
     embeds: BTreeSet<String>,
+    has_segments: bool,
 }
 
 impl Tree<'_, '_> {
@@ -157,6 +169,7 @@ impl Tree<'_, '_> {
             ranges.extend(self.range(place, payload, fields)?);
         }
 
+        self.has_segments |= !ranges.is_empty();
         let mut line = fields.clone();
         for (position, path) in &paths {
             line[*position].1 = text_value(path);

@@ -13,6 +13,7 @@ mod options;
 mod pcm;
 mod resample;
 mod search;
+mod segment;
 mod sink;
 mod wav;
 
@@ -26,6 +27,7 @@ use crate::{AudioInfo, id3};
 use options::rescale;
 pub use options::{AudioOptions, DecodedAudio, Segment};
 use resample::Resampler;
+pub use segment::{StatedRange, segment_of};
 use sink::{Mix, Sink, check_limit};
 
 const READ_AT_ONCE: usize = 1 << 20;

@@ -17,21 +17,21 @@ from .. import _gather_arrow
 from .._view import View
 
 _VALUE = "value"
-_NOT_IN_ARROW = ("json", "tensor", "rest")
+_NOT_IN_ARROW = ("tensor", "rest")
 _SAMPLE_ROWS = 32
 
 
 class Layout:
     """It is settled once from all parts, so that every task gives a column the same type."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, json_text: bool = False) -> None:
         found: dict[str, list[Any]] = {name: [] for name in view._names or ()}
         # For each part that has rare fields, the names of those that are not.
         common: list[set[str]] = []
         wholes = set()
         for side, names in view._sides.items():
             for part in filter(None, view._sources[side]):
-                schema = pyarrow.schema(_gather_arrow._selected(part, names))
+                schema = _gather_arrow.part_schema(pyarrow, part, names)
                 wholes.add(names is None and schema.names == [_VALUE] and _VALUE not in part.schema)
                 for field in schema:
                     if _mark(field) == "rest":
@@ -44,7 +44,7 @@ class Layout:
             found = {_VALUE: found[_VALUE] if wholes == {True} else []}
         #: None for a column that is taken from the rows.
         self._fields = {
-            name: _one_field(fields) if all(name in it for it in common) else None
+            name: _one_field(fields, json_text) if all(name in it for it in common) else None
             for name, fields in found.items()
         }
         self._rest = None
@@ -123,14 +123,26 @@ def _is_in_arrow(field: Any) -> bool:
     return not _mark(field).startswith(_NOT_IN_ARROW) and all(map(_is_in_arrow, members))
 
 
+def _json_paths(field: Any) -> frozenset[tuple[str, ...]]:
+    """Where in a field there is JSON text."""
+    if _mark(field) == "json":
+        return frozenset({()})
+    members = map(field.type.field, range(field.type.num_fields))
+    return frozenset((it.name, *path) for it in members for path in _json_paths(it))
+
+
 def _are_tensors(fields: list[Any]) -> bool:
     marks = {_mark(it).partition("[")[0] for it in fields if it.type != pyarrow.null()}
     return len(marks) == 1 and marks.pop().startswith("tensor")
 
 
-def _one_field(fields: list[Any]) -> Any:
+def _one_field(fields: list[Any], json_text: bool) -> Any:
     """The Arrow field that holds the values of all these, if there is one."""
     if not fields or not all(map(_is_in_arrow, fields)):
+        return None
+    json_paths = {_json_paths(it) for it in fields if it.type != pyarrow.null()}
+    # One part's JSON text must not meet another's plain text in one column.
+    if any(json_paths) and (not json_text or len(json_paths) > 1):
         return None
     distinct = [pyarrow.field(fields[0].name, it) for it in dict.fromkeys(it.type for it in fields)]
     if len(distinct) == 1:

@@ -30,6 +30,7 @@ def read(
     *,
     fields: str | Iterable[str] | None = None,
     num_blocks: int | None = None,
+    json_text: bool = False,
     ray_remote_args: Mapping[str, Any] | None = None,
     **unknown: object,
 ) -> ray.data.Dataset:
@@ -39,6 +40,7 @@ def read(
 
     - `fields`: the columns, in this order. Other fields are not read.
     - `num_blocks`: into how many runs of rows it is cut. By default Ray chooses, from their size.
+    - `json_text`: a field of no one type is JSON text, and not Python objects, which are slow.
     - `ray_remote_args`: options of `ray.remote` for the tasks that read.
     """
     refuse_unknown(read, unknown)
@@ -51,7 +53,7 @@ def read(
             raise ValueError("`fields` is empty, and a Dataset needs a column")
         selected = opened.select(*names)
     return ray.data.read_datasource(
-        Packs(opened, selected._as_view()),
+        Packs(opened, selected._as_view(), bool(json_text)),
         override_num_blocks=num_blocks,
         ray_remote_args=dict(ray_remote_args or {}),
     )
@@ -60,9 +62,9 @@ def read(
 class Packs(ray.data.Datasource):  # type: ignore[misc]
     """Ray names the tasks after this class."""
 
-    def __init__(self, data: Pack | View, selected: View) -> None:
+    def __init__(self, data: Pack | View, selected: View, json_text: bool) -> None:
         super().__init__()
-        self._layout, self._rows = Layout(selected), len(selected)
+        self._layout, self._rows = Layout(selected, json_text), len(selected)
         self._row_bytes = self._layout.row_bytes
         # A task gets only the parts that it reads, since opening a set visits all of them.
         # A view may carry a list of rows, which Ray then keeps once.

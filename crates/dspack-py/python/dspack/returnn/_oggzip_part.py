@@ -74,6 +74,8 @@ class Part:
         audio = fields.get("audio")
         if self._audio_folder is not None and isinstance(fields.get("file"), str):
             audio = Path(f"{self._audio_folder or os.curdir}/{fields['file']}").read_bytes()
+        if isinstance(audio, dspack.Segment):
+            return audio.wav()
         if not isinstance(audio, bytes):
             raise self._bad_entry(row, "it has no audio")
         return audio
