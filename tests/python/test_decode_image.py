@@ -100,7 +100,21 @@ def test_pngs_of_16_bits_and_interlaced(colour, channels):
     passes = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2)]
     adam7 = [row for y, x, dy, dx in [*passes, (1, 0, 2, 1)] for row in values[y::dy, x::dx]]
     for data in png(11, 9, 16, colour, values), png(11, 9, 16, colour, adam7, interlaced=True):
-        assert_close(decode_image(data), by_pillow(data))
+        # Pillow clips plain grey.
+        grey = PIL.Image.fromarray((values[..., 0] >> 8).astype("uint8")).convert("RGB")
+        assert_close(decode_image(data), grey if channels == 1 else by_pillow(data))
+
+
+@pytest.mark.parametrize("options", [{}, {"transparency": 0}])
+def test_a_scan_of_16_bits_keeps_its_greys(options, tmp_path):
+    ramp = np.arange(4096).reshape(64, 64) * 16
+    scan = encode(PIL.Image.fromarray(ramp.astype("uint16")), "PNG", **options)
+    (tmp_path / "scan.png").write_bytes(scan)
+    pack = dspack.convert(tmp_path / "scan.png", tmp_path / "scan.dspack")
+    [batch] = dspack.Loader(pack, fields={"data": Image()})
+    for pixels in batch["data"][0], decode_image(scan):
+        assert abs(pixels - ramp / 257).max() < 1
+        assert len(np.unique(pixels)) == 256
 
 
 def centre(image, height, width):

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use dspack::{DType, List, Payload, Value};
+use dspack::{DType, List, Pack, Payload, Value};
 use dspack_media::decode::{
     self, AudioDecoder, DecodedAudio, ImageDecoder, Pixels, Segment, Source,
 };
@@ -12,7 +12,7 @@ use crate::located::Located;
 use crate::order::{Pick, mix};
 use crate::plan::{Decoding, Plan, Route};
 use crate::queue::Room;
-use crate::{Array, AudioOptions, ImageOptions};
+use crate::{Array, AudioOptions, ImageOptions, stays_as_stored};
 
 /// Sets the seeds of crops and flips apart from those of orders. Changing it changes every run.
 const SEED_TAG: u64 = u64::from_be_bytes(*b"decoding");
@@ -51,7 +51,7 @@ impl Decoders {
         let pieces = plan.decoded.iter().map(|(path, decoding)| {
             let (pack, pick) = located.at(path);
             let value = Route::new(pack, path).value(pick.row).map_err(Fault::from);
-            let piece = value.and_then(|value| self.field(value, decoding, seed, room));
+            let piece = value.and_then(|it| self.field(it, (pack, pick.row), decoding, seed, room));
             piece.map_err(|fault| fault.blame(pack, pick, path))
         });
         let pieces = pieces.collect();
@@ -64,13 +64,14 @@ impl Decoders {
     fn field(
         &mut self,
         value: Value<'_>,
+        row: (&Pack, usize),
         decoding: &Decoding,
         seed: u64,
         room: &Room<'_>,
     ) -> Step<Piece> {
         let (options, has_channel_axis) = match decoding {
             Decoding::Audio { options, has_channel_axis } => (options, *has_channel_axis),
-            Decoding::Image(options) => return self.image(file(value)?, options, seed, room),
+            Decoding::Image(options) => return self.image(file(value)?, row, options, seed, room),
         };
         let found = match value.as_list() {
             Some(files) => self.channels(files, options, seed, room)?,
@@ -141,11 +142,15 @@ impl Decoders {
     fn image(
         &mut self,
         file: Payload<'_>,
+        row: (&Pack, usize),
         options: &ImageOptions,
         seed: u64,
         room: &Room<'_>,
     ) -> Step<Piece> {
         file.read_into(&mut self.file)?;
+        let exif = options.exif && !stays_as_stored(Some(row), file, &self.file);
+        let options = &mut options.clone();
+        options.exif = exif;
         let size = options.plan(&self.file, seed).map_err(fault)?.output;
         let dtype = image_dtype(options);
         let mut array = room.array(dtype, vec![3, size.height as usize, size.width as usize])?;

@@ -24,7 +24,7 @@ impl Info {
     }
 
     /// The attributes that a pack stores for it, sorted by name: `channels`, `frames` (if known) and
-    /// `sample_rate`, or `height` and `width`.
+    /// `sample_rate`, or `height`, `orientation` (unless it is 1) and `width`.
     pub fn attributes(self) -> impl Deref<Target = [(&'static str, i64)]> {
         match self {
             Self::Audio(audio) => {
@@ -36,7 +36,12 @@ impl Info {
                 }
             }
             Self::Image(image) => {
-                Attributes::Two([("height", image.height.into()), ("width", image.width.into())])
+                let height = ("height", image.height.into());
+                let width = ("width", image.width.into());
+                match image.orientation {
+                    1 => Attributes::Two([height, width]),
+                    other => Attributes::Three([height, ("orientation", other.into()), width]),
+                }
             }
         }
     }
@@ -86,14 +91,36 @@ impl AudioInfo {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ImageInfo {
-    /// In pixels, never zero.
+    /// Of the upright picture, in pixels. Never zero.
     pub width: u32,
-    /// In pixels, never zero.
+    /// Of the upright picture, in pixels. Never zero.
     pub height: u32,
+    /// The EXIF orientation, from 1 to 8. With 1 the picture is stored upright, and from 5 on its
+    /// stored rows are upright columns.
+    pub orientation: u8,
 }
 
 impl ImageInfo {
     pub(crate) fn new(width: u32, height: u32) -> Option<Self> {
-        (width != 0 && height != 0).then_some(Self { width, height })
+        (width != 0 && height != 0).then_some(Self { width, height, orientation: 1 })
+    }
+
+    /// The same picture with its orientation ignored.
+    pub fn as_stored(self) -> Self {
+        match self.orientation {
+            5.. => Self { width: self.height, height: self.width, orientation: 1 },
+            _ => Self { orientation: 1, ..self },
+        }
+    }
+
+    /// Applies an orientation to a stored size. Values that EXIF does not define change nothing.
+    pub(crate) fn oriented(self, orientation: Option<u64>) -> Self {
+        match orientation {
+            Some(it @ 2..=4) => Self { orientation: it as u8, ..self },
+            Some(it @ 5..=8) => {
+                Self { width: self.height, height: self.width, orientation: it as u8 }
+            }
+            _ => self,
+        }
     }
 }

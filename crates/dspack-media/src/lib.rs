@@ -6,8 +6,8 @@
 //! RF64), FLAC, Ogg (Vorbis, Opus and FLAC), MP3, NIST SPHERE, JPEG, PNG and WebP, telling them
 //! apart by content.
 //!
-//! An image's size is Pillow's: as stored, whatever its EXIF orientation. The answers for audio are
-//! libsndfile's, with these exceptions:
+//! An image's size is that of the upright picture, as after Pillow's `exif_transpose`. The answers
+//! for audio are libsndfile's, with these exceptions:
 //!
 //! - A chained Ogg counts the frames of all its streams, not only the first.
 //! - Ogg FLAC is read, and so is audio multiplexed with other streams.
@@ -32,11 +32,13 @@ mod info;
 mod input;
 mod jpeg;
 mod magic;
+mod metadata;
 mod mp3;
 mod ogg;
 mod png;
 mod probe;
 mod sphere;
+mod tiff;
 mod wav;
 mod webp;
 

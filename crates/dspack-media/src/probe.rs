@@ -63,8 +63,8 @@ impl Probe {
             Parser::Sphere(parser) => parser.finish().map(Info::Audio),
             Parser::Wav(parser) => parser.finish().map(Info::Audio),
             Parser::Jpeg(parser) => parser.finish().map(Info::Image),
-            Parser::Png(header) => png::parse_header(header.bytes()).map(Info::Image),
-            Parser::Webp(header) => webp::parse_header(header.bytes()).map(Info::Image),
+            Parser::Png(parser) => parser.finish().map(Info::Image),
+            Parser::Webp(parser) => parser.finish().map(Info::Image),
         }
     }
 }
@@ -117,8 +117,8 @@ enum Parser {
     Sphere(sphere::Parser),
     Wav(wav::Parser),
     Jpeg(jpeg::Parser),
-    Png(Buffer<{ png::HEADER_LEN }>),
-    Webp(Buffer<{ webp::HEADER_LEN }>),
+    Png(png::Parser),
+    Webp(webp::Parser),
 }
 
 impl Parser {
@@ -131,12 +131,12 @@ impl Parser {
             Some(Container::Sphere) => Self::Sphere(sphere::Parser::default()),
             Some(Container::Wav) => Self::Wav(wav::Parser::default()),
             Some(Container::Jpeg) => Self::Jpeg(jpeg::Parser::default()),
-            Some(Container::Png) => Self::Png(Buffer::default()),
-            Some(Container::Webp) => Self::Webp(Buffer::default()),
+            Some(Container::Png) => Self::Png(png::Parser::default()),
+            Some(Container::Webp) => Self::Webp(webp::Parser::default()),
         }
     }
 
-    fn feed(&mut self, mut bytes: &[u8]) {
+    fn feed(&mut self, bytes: &[u8]) {
         match self {
             Self::Undecided | Self::Other => {}
             Self::Flac(parser) => parser.feed(bytes),
@@ -145,8 +145,8 @@ impl Parser {
             Self::Sphere(parser) => parser.feed(bytes),
             Self::Wav(parser) => parser.feed(bytes),
             Self::Jpeg(parser) => parser.feed(bytes),
-            Self::Png(header) => _ = header.fill(&mut bytes),
-            Self::Webp(header) => _ = header.fill(&mut bytes),
+            Self::Png(parser) => parser.feed(bytes),
+            Self::Webp(parser) => parser.feed(bytes),
         }
     }
 }

@@ -1,17 +1,70 @@
-//! WebP, whose first chunk holds the size in one of three ways.
+//! WebP, whose first chunk holds the size in one of three ways. EXIF is in a later chunk.
 
 use crate::ImageInfo;
-use crate::input::field;
+use crate::input::{Buffer, field, take_from};
+use crate::metadata::{Metadata, Section};
 
 /// The file's header, a chunk's, and enough of any first chunk.
-pub(crate) const HEADER_LEN: usize = 12 + 8 + 10;
+const HEADER_LEN: usize = 12 + 8 + 10;
+const HAS_EXIF: u8 = 0x08;
+const HAS_XMP: u8 = 0x04;
 
 /// Ten bytes tell it from a WAV. [`parse_header`] checks the rest.
 pub(crate) fn matches(head: &[u8]) -> bool {
     head.starts_with(b"RIFF") && head.get(8..10) == Some(b"WE")
 }
 
-pub(crate) fn parse_header(header: &[u8]) -> Option<ImageInfo> {
+pub(crate) struct Parser {
+    header: Buffer<HEADER_LEN>,
+    /// The bytes between a chunk's data and the next chunk.
+    gap: u64,
+    chunk: Buffer<8>,
+    metadata: Metadata,
+}
+
+impl Default for Parser {
+    fn default() -> Self {
+        Self {
+            header: Buffer::default(),
+            gap: 12,
+            chunk: Buffer::default(),
+            metadata: Metadata::default(),
+        }
+    }
+}
+
+impl Parser {
+    pub(crate) fn feed(&mut self, mut input: &[u8]) {
+        self.header.fill(&mut { input });
+        loop {
+            self.metadata.take(&mut input);
+            take_from(&mut input, &mut self.gap);
+            if !self.chunk.fill(&mut input) {
+                return;
+            }
+            // Like libwebp, this takes only the metadata that an extended header announces.
+            let flags = match self.header.bytes().get(15..) {
+                Some(&[b'X', _, _, _, _, flags, ..]) => flags,
+                _ => 0,
+            };
+            let section = match self.chunk.bytes().get(..4).unwrap_or_default() {
+                b"EXIF" if flags & HAS_EXIF != 0 => Section::Exif,
+                b"XMP " if flags & HAS_XMP != 0 => Section::Xmp,
+                _ => Section::Other,
+            };
+            let len = field(self.chunk.bytes(), 4).map_or(0, u32::from_le_bytes).into();
+            self.metadata.begin(section, len);
+            self.gap = len & 1;
+            self.chunk.clear();
+        }
+    }
+
+    pub(crate) fn finish(&self) -> Option<ImageInfo> {
+        Some(self.metadata.orient(parse_header(self.header.bytes())?))
+    }
+}
+
+fn parse_header(header: &[u8]) -> Option<ImageInfo> {
     let kind = header.get(8..)?.strip_prefix(b"WEBPVP8")?.first()?;
     let (width, height) = match (kind, header.get(20..)?) {
         // Lossy. The top two bits ask the viewer to scale.

@@ -128,6 +128,9 @@ impl Rows {
         if !shared.types.is_empty() {
             pinner.apply(row, &shared.named, &shared.types)?;
         }
+        if std::mem::take(&mut row.has_transposed_image) {
+            row.keep_stated_size();
+        }
         let item = tape::item(&row.tape[row.start..]);
         tally.locate_keys(&shared.tables, item)?;
         if shared.compares {

@@ -120,6 +120,14 @@ pub(crate) fn find<'a>(from: Item<'a>, path: &[String]) -> Option<Item<'a>> {
     })
 }
 
+/// Appends attributes as an annotated value has them.
+pub(crate) fn put_attributes(tape: &mut Vec<u8>, attributes: &[(&str, i64)]) {
+    for (name, value) in attributes {
+        tape.push(name.len() as u8);
+        tape.extend(name.bytes().chain(value.to_le_bytes()));
+    }
+}
+
 /// The positions of the payload records in a run of values, at any depth.
 pub(crate) fn record_positions(tape: &[u8]) -> impl Iterator<Item = usize> {
     records(tape).map(|(at, _)| at)

@@ -56,9 +56,7 @@ impl Media {
                 });
                 (self.clip(payload, rate), format!("{length}{rate} Hz"))
             }
-            (_, Some((width, height))) => {
-                (self.thumbnail(payload, width, height), format!("{width} × {height}"))
-            }
+            (_, Some((width, height))) => (self.thumbnail(payload), format!("{width} × {height}")),
             _ => return None,
         };
         Some(match html {
@@ -80,17 +78,20 @@ impl Media {
         Ok(format!("<audio controls src=\"data:audio/wav;base64,{clip}\"></audio>"))
     }
 
-    fn thumbnail(&mut self, payload: Payload, width: u32, height: u32) -> Result<String, Failure> {
+    fn thumbnail(&mut self, payload: Payload) -> Result<String, Failure> {
         if payload.len() > MAX_IMAGE_BYTES {
             return Err("too large to show".into());
         }
+        let file = payload.to_vec()?;
+        let mut options = ImageOptions::default();
+        options.exif = payload.attribute("orientation") != Some(1);
+        let Size { width, height, .. } = options.plan(&file, 0)?.source;
         let scale = (f64::from(THUMBNAIL_SIDE) / f64::from(width.max(height))).min(1.0);
         let [width, height] = [width, height].map(|side| ((f64::from(side) * scale) as u32).max(1));
-        let mut options = ImageOptions::default();
         options.resize = Some(Resize::Exact(Size::new(height, width)));
         let area = (width * height) as usize;
         let mut planes = vec![0; 3 * area];
-        self.images.decode_into(&payload.to_vec()?, &options, 0, Pixels::U8(&mut planes))?;
+        self.images.decode_into(&file, &options, 0, Pixels::U8(&mut planes))?;
         let pixels: Vec<_> = (0..3 * area).map(|at| planes[at % 3 * area + at / 3]).collect();
         Ok(picture(&pixels, width, height, png::ColorType::Rgb)?)
     }

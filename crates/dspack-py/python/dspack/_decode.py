@@ -126,6 +126,9 @@ class Audio(_Options):
 class Image(_Options):
     """Decodes JPEG, PNG or WebP to Pillow's RGB, of shape (3, height, width).
 
+    A picture is turned upright by its EXIF orientation, unless `exif` is False or its row states a
+    size that fits only the stored picture.
+
     The steps are torchvision's: `resize` (the shorter side, or height and width) and `center_crop`,
     or else `random_resized_crop` with `scale` and `ratio`; then `flip`, a probability (True is
     0.5). Values are uint8, or with `mean` or `std` the float32 `(value / 255 - mean) / std`.
@@ -143,9 +146,11 @@ class Image(_Options):
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
     max_pixels: int = 1 << 27
+    exif: bool = True
 
     def __post_init__(self) -> None:
         self._settle(
+            exif=_truth,
             resize=_side_or_size,
             center_crop=_size,
             random_resized_crop=_size,

@@ -38,6 +38,7 @@ pub(crate) fn image_options(object: &Bound<'_, PyAny>) -> PyResult<Option<ImageO
         Ok(sides.map(|(height, width)| Size::new(height, width)))
     };
     let mut options = ImageOptions::default();
+    options.exif = object.getattr("exif")?.extract()?;
     options.resize = match object.getattr("resize")?.extract() {
         Ok(side) => Some(Resize::ShorterSide(side)),
         Err(_) => size("resize")?.map(Resize::Exact),

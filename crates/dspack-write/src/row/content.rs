@@ -141,10 +141,8 @@ impl Row {
             write!(self.tape, "{logical}").expect("a vector takes every write");
         }
         let logical_end = self.tape.len();
-        for (name, value) in attributes {
-            self.tape.push(name.len() as u8);
-            self.tape.extend(name.bytes().chain(value.to_le_bytes()));
-        }
+        crate::tape::put_attributes(&mut self.tape, attributes);
+        self.has_transposed_image |= super::orientation::is_transposed(attributes);
         let is_sound = attributes.is_sorted_by(|a, b| a.0 < b.0)
             && attributes.iter().all(|(name, _)| (1..=255).contains(&name.len()))
             && !matches!(logical, Some(Logical::Timestamp(_, Some(""))));

@@ -4,6 +4,7 @@ mod carry;
 mod content;
 mod copy;
 mod inspect;
+mod orientation;
 mod repeats;
 mod ser;
 mod staging;
@@ -52,6 +53,7 @@ pub struct Row {
     /// The first fault of a call that cannot return one.
     fault: Option<&'static str>,
     pub(crate) repeated_fields: u64,
+    pub(crate) has_transposed_image: bool,
     /// Set for metadata, which never refers to the heap.
     pub(crate) all_inline: bool,
     pub(crate) staging: Staging,
@@ -84,6 +86,7 @@ impl Row {
             last_key: NO_KEY,
             fault: None,
             repeated_fields: 0,
+            has_transposed_image: false,
             all_inline: false,
             staging: Staging::new(shared),
             shared: Arc::clone(shared),

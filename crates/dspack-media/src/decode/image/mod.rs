@@ -1,7 +1,8 @@
-//! Images: decodes the rows that are needed, resizes, and writes the channels apart.
+//! Images: decodes the rows that are needed, turns them upright, resizes, and writes the channels apart.
 
 mod jpeg;
 mod options;
+mod orientation;
 mod plan;
 mod png;
 mod webp;
@@ -17,6 +18,7 @@ use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 
 use super::{Error, KEPT_BYTES, Result, contained, release_if_large, scratch};
 pub use options::{ImageOptions, Normalize, RandomResizedCrop, Resize, Size};
+use orientation::{Orientation, Region};
 pub use plan::ImagePlan;
 use plan::{Format, Layout};
 pub use write::Pixels;
@@ -42,6 +44,7 @@ pub struct ImageDecoder {
     /// What a codec gives, where that is not [`Pixel`]s.
     native: Vec<u8>,
     decoded: Vec<Pixel>,
+    turned: Vec<Pixel>,
     resized: Vec<Pixel>,
     resizer: Resizer,
     #[cfg(target_arch = "x86_64")]
@@ -63,6 +66,7 @@ impl ImageDecoder {
         let result = contained(self, |this| this.run(file, &layout, options.normalize, out));
         release_if_large(&mut self.native);
         release_if_large(&mut self.decoded);
+        release_if_large(&mut self.turned);
         release_if_large(&mut self.resized);
         if self.resizer.size_of_internal_buffers() > KEPT_BYTES {
             self.resizer.reset_internal_buffers();
@@ -77,15 +81,19 @@ impl ImageDecoder {
         normalize: Option<Normalize>,
         out: Pixels<'_>,
     ) -> Result<()> {
-        let Layout { format, plan, columns, rows } = layout;
-        let width = plan.source.width as usize;
+        let Layout { format, orientation, plan, columns, rows } = layout;
+        let size = orientation.stored_size(plan.source);
+        let upright = Region { columns: columns.read.clone(), rows: rows.read.clone() };
+        let stored = orientation.stored_region(upright, size);
+        let width = size.width as usize;
+        let pixels = scratch(&mut self.decoded, stored.rows.len() * width)?;
         #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
         let mut wanted = Wanted {
             #[cfg(target_arch = "x86_64")]
-            columns: columns.read.clone(),
-            size: plan.source,
-            rows: rows.read.clone(),
-            pixels: scratch(&mut self.decoded, rows.read.len() * width)?,
+            columns: stored.columns.clone(),
+            size,
+            rows: stored.rows.clone(),
+            pixels: &mut *pixels,
         };
         match format {
             #[cfg(target_arch = "x86_64")]
@@ -94,20 +102,34 @@ impl ImageDecoder {
             Format::Png => png::decode(file, wanted, &mut self.native)?,
             Format::Webp => webp::decode(file, wanted, &mut self.native)?,
         }
-        let decoded = &self.decoded[..rows.read.len() * width];
+        let read = if *orientation == Orientation::UPRIGHT {
+            Lines { pixels, stride: width, columns: stored.columns }
+        } else {
+            let stride = columns.read.len();
+            let turned = scratch(&mut self.turned, rows.read.len() * stride)?;
+            orientation.turn(pixels, width, &stored, turned);
+            Lines { pixels: turned, stride, columns: 0..stride }
+        };
         if columns.is_resized() || rows.is_resized() {
             let resized = scratch(&mut self.resized, columns.written.len() * rows.written.len())?;
-            resize(&mut self.resizer, decoded, layout, resized)?;
+            resize(&mut self.resizer, &read, layout, resized)?;
             out.write(resized.chunks_exact(columns.written.len()), layout, normalize);
         } else {
-            let lines = decoded.chunks_exact(width).map(|row| &row[columns.read.clone()]);
+            let lines = read.pixels.chunks_exact(read.stride).map(|it| &it[read.columns.clone()]);
             out.write(lines, layout, normalize);
         }
         Ok(())
     }
 }
 
-/// The rows that a codec is asked for, and the place for them.
+/// The upright rows that the output is made from. Only `columns` of each are valid.
+struct Lines<'a> {
+    pixels: &'a [Pixel],
+    stride: usize,
+    columns: Range<usize>,
+}
+
+/// The stored rows that a codec is asked for, and the place for them.
 struct Wanted<'a> {
     size: Size,
     rows: Range<usize>,
@@ -136,14 +158,20 @@ impl Wanted<'_> {
     }
 }
 
-fn resize(resizer: &mut Resizer, from: &[Pixel], layout: &Layout, to: &mut [Pixel]) -> Result<()> {
+fn resize(
+    resizer: &mut Resizer,
+    from: &Lines<'_>,
+    layout: &Layout,
+    to: &mut [Pixel],
+) -> Result<()> {
     fn failed(error: impl std::fmt::Display) -> Error {
         Error::unsupported(format_args!("the image cannot be resized: {error}"))
     }
-    let Layout { plan, columns, rows, .. } = layout;
-    let (left, width, height) = (columns.read.start, columns.read.len(), rows.read.len() as u32);
-    let from = TypedImageRef::<U8x4>::from_buffer(plan.source.width, height, from.as_flattened());
-    let from = TypedCroppedImage::new(from.map_err(failed)?, left as u32, 0, width as u32, height);
+    let Layout { columns, rows, .. } = layout;
+    let [left, width, stride, height] =
+        [from.columns.start, from.columns.len(), from.stride, rows.read.len()].map(|it| it as u32);
+    let from = TypedImageRef::<U8x4>::from_buffer(stride, height, from.pixels.as_flattened());
+    let from = TypedCroppedImage::new(from.map_err(failed)?, left, 0, width, height);
     let (width, height) = (columns.written.len() as u32, rows.written.len() as u32);
     let mut to = TypedImage::from_buffer(width, height, to.as_flattened_mut()).map_err(failed)?;
     let options = ResizeOptions::new()

@@ -73,6 +73,8 @@ impl Normalize {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ImageOptions {
+    /// Turns the picture upright by its EXIF orientation. It is on by default.
+    pub exif: bool,
     /// Changes the size.
     pub resize: Option<Resize>,
     /// Takes the middle. A smaller image gets a black border.
@@ -90,6 +92,7 @@ pub struct ImageOptions {
 impl Default for ImageOptions {
     fn default() -> Self {
         Self {
+            exif: true,
             resize: None,
             center_crop: None,
             random_resized_crop: None,

@@ -3,6 +3,8 @@
 use std::ops::Range;
 
 use super::options::{ImageOptions, RandomResizedCrop, Size};
+use super::orientation::Orientation;
+use crate::ImageInfo;
 use crate::decode::random::Random;
 use crate::decode::{Error, ErrorKind, Result};
 use crate::probe::Container;
@@ -12,7 +14,7 @@ use crate::probe::Container;
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct ImagePlan {
-    /// The size of the file's image.
+    /// The size of the file's image, once it is turned upright.
     pub source: Size,
     /// The size of the result.
     pub output: Size,
@@ -93,6 +95,7 @@ impl Axis {
 
 pub(super) struct Layout {
     pub(super) format: Format,
+    pub(super) orientation: Orientation,
     pub(super) plan: ImagePlan,
     pub(super) columns: Axis,
     pub(super) rows: Axis,
@@ -106,7 +109,10 @@ impl ImageOptions {
 
     pub(super) fn layout(&self, file: &[u8], seed: u64) -> Result<Layout> {
         self.validate()?;
-        let (format, source) = read_header(file)?;
+        let (format, info) = read_header(file)?;
+        let info = if self.exif { info } else { info.as_stored() };
+        let orientation = Orientation::from_exif(info.orientation);
+        let source = Size::new(info.height, info.width);
         let output = self.output_size(source);
         self.check_limit("the image is", source)?;
         self.check_limit("the resized image would be", output)?;
@@ -133,7 +139,8 @@ impl ImageOptions {
         let between = Size::new(rows.written.len() as u32, columns.read.len() as u32);
         self.check_limit("resizing would pass through", between)?;
         let crop = [columns.crop.0, rows.crop.0, columns.crop.1, rows.crop.1];
-        Ok(Layout { format, plan: ImagePlan { source, output, crop, flipped }, columns, rows })
+        let plan = ImagePlan { source, output, crop, flipped };
+        Ok(Layout { format, orientation, plan, columns, rows })
     }
 
     fn check_limit(&self, what: &str, size: Size) -> Result<()> {
@@ -148,7 +155,7 @@ impl ImageOptions {
     }
 }
 
-fn read_header(file: &[u8]) -> Result<(Format, Size)> {
+fn read_header(file: &[u8]) -> Result<(Format, ImageInfo)> {
     let (format, name) = match Container::detect(file, false) {
         Some(Container::Jpeg) => (Format::Jpeg, "JPEG"),
         Some(Container::Png) => (Format::Png, "PNG"),
@@ -157,7 +164,7 @@ fn read_header(file: &[u8]) -> Result<(Format, Size)> {
     };
     let info = crate::probe(file).and_then(|info| info.image());
     let info = info.ok_or_else(|| Error::damaged(name, "its header states no size"))?;
-    Ok((format, Size::new(info.height, info.width)))
+    Ok((format, info))
 }
 
 /// Left, top, width and height. After ten parts that do not fit, it takes the middle.

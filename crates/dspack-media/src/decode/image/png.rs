@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use png::{BitDepth, ColorType, Decoder, DecodingError, Limits, Transformations};
+use png::{BitDepth, Decoder, DecodingError, Limits, Transformations};
 
 use super::Wanted;
 use crate::decode::{Error, Result, scratch};
@@ -24,20 +24,17 @@ pub(super) fn decode(file: &[u8], wanted: Wanted<'_>, native: &mut Vec<u8>) -> R
     decoder.set_ignore_text_chunk(true);
     decoder.set_ignore_iccp_chunk(true);
     let mut reader = decoder.read_info().map_err(damaged)?;
-    let is_plain_grey = reader.info().color_type == ColorType::Grayscale;
     let image = scratch(native, reader.output_buffer_size().unwrap_or(usize::MAX))?;
     let frame = reader.next_frame(image).map_err(damaged)?;
     wanted.check_size("PNG", frame.width, frame.height)?;
-    // Pillow keeps the high byte of 16 bits, except in plain grey, which it clips.
-    let grey =
-        |high, low| [if is_plain_grey { if high == 0 { low } else { 255 } } else { high }; 3];
+    // Of 16 bits the high byte is kept. Pillow does so too, except in plain grey, which it clips.
     match (frame.color_type.samples(), frame.bit_depth == BitDepth::Sixteen) {
         (1, false) => wanted.fill(image, |[grey]| [grey; 3]),
         (2, false) => wanted.fill(image, |[grey, _]| [grey; 3]),
         (3, false) => wanted.fill(image, |rgb| rgb),
         (_, false) => wanted.fill(image, |[red, green, blue, _]| [red, green, blue]),
-        (1, true) => wanted.fill(image, |[high, low]| grey(high, low)),
-        (2, true) => wanted.fill(image, |[high, low, _, _]| grey(high, low)),
+        (1, true) => wanted.fill(image, |[grey, _]| [grey; 3]),
+        (2, true) => wanted.fill(image, |[grey, _, _, _]| [grey; 3]),
         (3, true) => wanted.fill(image, |[red, _, green, _, blue, _]| [red, green, blue]),
         (_, true) => wanted.fill(image, |[red, _, green, _, blue, _, _, _]| [red, green, blue]),
     }
