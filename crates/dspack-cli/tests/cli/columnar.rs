@@ -170,11 +170,13 @@ fn check_table(name: &str, scratch: &Scratch, reference: &Json) {
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn parquet_corpus() {
     each_file_with("parquet", "", check_table);
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn arrow_corpus() {
     each_file_with("arrow", "", check_table);
 }

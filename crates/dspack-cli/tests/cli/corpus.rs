@@ -1,7 +1,8 @@
 //! Other projects' test files, which are not part of this one. `DSPACK_CORPUS` names a folder that
 //! holds `files/KIND/NAME` and what a reference reader saw, in `expected/KIND/NAME.json`.
+//!
+//! These tests are listed as ignored; `cargo test --test cli -- --ignored corpus` runs them.
 
-use std::io::Write;
 use std::path::PathBuf;
 
 use dspack::{OwnedValue, Payload};
@@ -14,18 +15,12 @@ fn each_file(kind: &str, check: impl Fn(&str, &Scratch, &Json)) {
     each_file_with(kind, "", check);
 }
 
-/// The corpus, or a notice that the test of this kind is skipped.
-pub fn folder(kind: &str) -> Option<PathBuf> {
-    let corpus = std::env::var_os("DSPACK_CORPUS").map(PathBuf::from);
-    if corpus.is_none() {
-        // Not `eprintln`, which the test runner would hide.
-        let _ = writeln!(std::io::stderr(), "skipping the {kind} corpus: DSPACK_CORPUS is not set");
-    }
-    corpus
+pub fn folder() -> PathBuf {
+    std::env::var_os("DSPACK_CORPUS").expect("DSPACK_CORPUS is not set").into()
 }
 
 pub fn each_file_with(kind: &str, options: &str, check: impl Fn(&str, &Scratch, &Json)) {
-    let Some(corpus) = folder(kind) else { return };
+    let corpus = folder();
     let files: Vec<_> = corpus.join("files").join(kind).read_dir().unwrap().collect();
     assert!(!files.is_empty());
     for file in files.into_iter().map(Result::unwrap) {
@@ -59,16 +54,19 @@ fn check_document(name: &str, scratch: &Scratch, recorded: &Json) {
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn json() {
     each_file("json", check_document);
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn manifests() {
     each_file("manifest", check_document);
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn json_lines() {
     each_file("jsonl", |name, scratch, recorded| {
         assert_eq!(scratch.values(), expected::values(&recorded["rows"]), "{name}");
@@ -76,6 +74,7 @@ fn json_lines() {
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn zips() {
     each_file("zip", |name, scratch, recorded| {
         let name_of = |member: &Json| {

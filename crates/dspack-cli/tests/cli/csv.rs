@@ -232,6 +232,7 @@ fn bad_tables() {
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn corpus() {
     each_file_with("csv", "--keep-empty-rows", |name, scratch, recorded| {
         let records = items(&recorded["records"]).iter().map(items).filter(|it| !it.is_empty());

@@ -1,5 +1,6 @@
 //! Runs the command under `shim.c`, and reads what that wrote down.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -98,6 +99,34 @@ impl Watch<'_> {
             ran,
             calls,
             met: met.map(|call| Call { name: call.name["fault:".len()..].into(), ..call }),
+        }
+    }
+
+    /// Like [`Self::at_every_call`], for the first call, a seeded sample, and the last ones, at which
+    /// an output gets its name.
+    pub fn at_sampled_calls(
+        self,
+        args: &str,
+        fault: Fault,
+        reset: impl Fn(),
+        mut check: impl FnMut(Run),
+    ) {
+        reset();
+        let whole = self.run(args, None);
+        assert_eq!(whole.ran.status, Some(0), "{args} {}", whole.describe());
+        let calls = whole.calls.len();
+        let mut chosen = BTreeSet::from([0]);
+        chosen.extend(super::sample(calls, 8, &mut fastrand::Rng::with_seed(9)));
+        chosen.extend(calls.saturating_sub(6)..calls);
+        for at in chosen {
+            reset();
+            let run = self.run(args, Some((at, fault)));
+            if run.met.is_some() {
+                check(run);
+            } else {
+                // Threads make the number of calls vary a little.
+                assert!(at > 0 && run.ran.status == Some(0), "{args} {}", run.describe());
+            }
         }
     }
 

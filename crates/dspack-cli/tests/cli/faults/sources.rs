@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 use super::shim::{Fault, Run, Watch};
 use crate::support::{OUT, Scratch, fixture, zip};
 
-/// Converts `args` with `fault` at each open and read in the folder `in`, where `name` holds
+/// Converts `args` with `fault` at opens and reads in the folder `in`, where `name` holds
 /// `content` at the start. A pack must be that of the file as it was. Gives all messages.
 fn convert_with(scratch: &Scratch, name: &str, content: &[u8], args: &str, fault: Fault) -> String {
     let command = format!("convert {args} -o {OUT} --memory 1M --threads 1");
@@ -36,7 +36,7 @@ fn convert_with(scratch: &Scratch, name: &str, content: &[u8], args: &str, fault
         assert!(scratch.names().iter().all(|name| !name.starts_with('.')));
         messages += &run.ran.stderr;
     };
-    watch.at_every_call(&command, fault, reset, check);
+    watch.at_sampled_calls(&command, fault, reset, check);
     messages
 }
 

@@ -18,6 +18,7 @@ fn names(folder: &Path) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn lhotse() {
     each_file_with("manifest", "--from lhotse --no-embed", |name, scratch, recorded| {
         assert_eq!(scratch.values(), expected::values(&recorded["value"]), "{name}");
@@ -25,8 +26,9 @@ fn lhotse() {
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn coco() {
-    let Some(corpus) = folder("coco") else { return };
+    let corpus = folder();
     for name in names(&corpus.join("files/coco")) {
         let (scratch, args) = (Scratch::new(), format!("{name} --from coco --no-embed"));
         scratch.copy(&corpus.join("files/coco").join(&name));
@@ -45,8 +47,9 @@ fn coco() {
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn kaldi() {
-    let Some(corpus) = folder("kaldi") else { return };
+    let corpus = folder();
     for name in names(&corpus.join("files/kaldi")) {
         let (scratch, directory) = (Scratch::new(), corpus.join("files/kaldi").join(&name));
         scratch.copy(&directory).refuse(1, &format!("{name} --from kaldi")).says(&["was not run"]);
