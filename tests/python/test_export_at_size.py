@@ -51,6 +51,17 @@ print(re.search(r"VmHWM:\\s+(\\d+)", open("/proc/self/status").read())[1])
 """
 
 
+def test_a_wide_table_keeps_its_nested_columns_and_categories(tmp_path):
+    columns = {f"c{n}": [n, None] for n in range(1100)}
+    columns["nested"] = [{f"m{n}": [n] for n in range(1100)}, None]
+    columns["kind"] = pyarrow.DictionaryArray.from_arrays([1, 0], ["z", "a", "unused"])
+    pyarrow.parquet.write_table(pyarrow.table(columns), tmp_path / "in.parquet")
+    pack = dspack.convert(tmp_path / "in.parquet", tmp_path / "in.dspack")
+    dspack.export(pack, tmp_path / "out.parquet")
+    source, again = (pyarrow.parquet.read_table(tmp_path / f"{it}.parquet") for it in ("in", "out"))
+    assert again.equals(source)
+
+
 def test_a_parquet_file_of_15_000_columns_takes_under_300_mb(tmp_path):
     kinds = [lambda it: it + 0.5, lambda it: it, str]
     rows = [{f"c{n}": kinds[n % 3](row * n) for n in range(15_000)} for row in range(10)]

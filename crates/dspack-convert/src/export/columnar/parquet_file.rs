@@ -1,33 +1,46 @@
 //! Writes batches as Parquet, with the columns encoded on several threads.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::num::NonZero;
+use std::ops::Range;
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{DataType, FieldRef, Schema, SchemaRef};
+use arrow_schema::{DataType, FieldRef, Fields, Schema, SchemaRef};
 use dspack::quote;
 use dspack_arrow::types::leaves;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnWriter, compute_leaves};
+use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::KeyValue;
-use parquet::file::properties::{EnabledStatistics, WriterProperties};
+use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::file::writer::SerializedRowGroupWriter;
+use parquet::schema::types::ColumnDescPtr;
 
 use super::categories::Categories;
 use super::{Table, failed};
 use crate::context::lock;
 
-/// A row group is held in memory until it is whole. It ends with the batch that passes either.
+/// A row group is held in memory until it is whole. It ends once it reaches either limit.
 const GROUP_BYTES: usize = 48 << 20;
 const GROUP_ROWS: usize = 1 << 20;
-const MOST_THREADS: usize = 8;
-/// The library takes 72 KiB for each column's dictionary, however few its values, and keeps each
-/// column's page index until the file ends. A table with more leaf columns gets neither.
+const MAX_THREADS: usize = 8;
+/// A column's writer takes 5 KiB and its dictionary 72 KiB, however few the values. So a table with
+/// more leaf columns is encoded a section at a time. It also gets no page index, which the library
+/// would keep for every column of every row group.
 const WIDE_TABLE: usize = 1024;
+const SECTION_COLUMNS: usize = 64;
+
+/// Neighbouring columns that are encoded together.
+struct Section {
+    columns: Range<usize>,
+    fields: Fields,
+    leaves: Vec<ColumnDescPtr>,
+    factory: ArrowRowGroupWriterFactory,
+}
 
 /// One of the table's columns, in the row group that is being made.
 enum Column {
@@ -45,7 +58,8 @@ pub(super) fn write(mut table: Table, file: &mut (dyn Write + Send)) -> crate::R
             table.task.warn(format!("the categories of {path} are ordered by their first use"));
         }
     }
-    let (schema, (sender, batches)) = (table.schema.clone(), sync_channel(0));
+    let schema = table.schema.clone();
+    let (sender, batches) = sync_channel(0);
     thread::scope(|scope| {
         let encoder =
             thread::Builder::new().spawn_scoped(scope, || encode(schema, batches, file))?;
@@ -76,76 +90,115 @@ fn encode(
     batches: Receiver<Option<RecordBatch>>,
     file: &mut (dyn Write + Send),
 ) -> Result<()> {
-    let (mut writer, factory) =
-        ArrowWriter::try_new(file, schema.clone(), Some(properties(&schema)))?
-            .into_serialized_writer()?;
-    let (mut columns, mut rows) = (Vec::new(), 0);
-    for batch in batches {
-        if let Some(batch) = &batch {
-            if rows == 0 {
-                let mut writers =
-                    factory.create_column_writers(writer.flushed_row_groups().len())?.into_iter();
-                let mut described = writer.schema_descr().columns().iter();
-                columns.extend(schema.fields().iter().map(|field| {
-                    let count = leaves(&[field.clone()].into()).len();
-                    let writers = writers.by_ref().take(count).collect();
-                    match (field.data_type(), described.nth(count - 1)) {
-                        (DataType::Dictionary(..), Some(it)) => {
-                            Column::Categories(Categories::new(it.clone()))
-                        }
-                        _ => Column::Leaves(field.clone(), writers),
-                    }
-                }));
-            }
-            add_in_parallel(&mut columns, batch)?;
-            rows += batch.num_rows();
-        }
-        let is_full =
-            rows >= GROUP_ROWS || columns.iter().map(Column::size).sum::<usize>() >= GROUP_BYTES;
-        if rows > 0 && (is_full || batch.is_none()) {
-            let mut group = writer.next_row_group()?;
-            for column in columns.drain(..) {
-                match column {
-                    Column::Categories(categories) => categories.append_to(&mut group)?,
-                    Column::Leaves(_, writers) => {
-                        writers
-                            .into_iter()
-                            .try_for_each(|it| it.close()?.append_to_row_group(&mut group))?;
-                    }
-                }
-            }
-            group.close()?;
-            rows = 0;
-        }
-        if batch.is_none() {
-            return writer.close().map(drop);
-        }
-    }
-    Ok(())
-}
-
-fn properties(schema: &Schema) -> WriterProperties {
+    let is_wide = leaves(schema.fields()).len() > WIDE_TABLE;
     let metadata = schema.metadata().iter();
     let metadata = metadata.map(|(name, text)| KeyValue::new(name.clone(), text.clone()));
-    let mut builder = WriterProperties::builder()
-        .set_compression(Compression::SNAPPY)
-        // Gives the parts of lists and maps the names that Parquet's specification has.
-        .set_coerce_types(true)
-        .set_key_value_metadata(Some(metadata.collect()));
-    if leaves(schema.fields()).len() > WIDE_TABLE {
-        builder = builder
-            .set_dictionary_enabled(false)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .set_offset_index_disabled(true);
+    let properties = properties(is_wide).set_key_value_metadata(Some(metadata.collect())).build();
+    let (mut writer, _) =
+        ArrowWriter::try_new(file, schema.clone(), Some(properties))?.into_serialized_writer()?;
+    let len = schema.fields().len();
+    let step = if is_wide { SECTION_COLUMNS } else { len };
+    let section = |start: usize| Section::new(&schema, start..len.min(start + step), is_wide);
+    let first = section(0)?;
+    let others = (step..len).step_by(SECTION_COLUMNS).map(section).collect::<Result<Vec<_>>>()?;
+
+    let mut is_last = false;
+    while !is_last {
+        // The first section is encoded as the batches come. They are kept for the others.
+        let mut columns = first.start()?;
+        let mut kept = Vec::new();
+        let mut kept_bytes = 0;
+        let mut rows = 0;
+        while rows < GROUP_ROWS
+            && kept_bytes + columns.iter().map(Column::size).sum::<usize>() < GROUP_BYTES
+        {
+            let Ok(batch) = batches.recv() else { return Ok(()) };
+            is_last = batch.is_none();
+            let Some(batch) = batch else { break };
+            add_in_parallel(&mut columns, batch.columns())?;
+            rows += batch.num_rows();
+            if !others.is_empty() {
+                kept_bytes += batch.get_array_memory_size();
+                kept.push(batch);
+            }
+        }
+        if rows == 0 {
+            break;
+        }
+        let mut group = writer.next_row_group()?;
+        append(columns, &mut group)?;
+        for section in &others {
+            let mut columns = section.start()?;
+            for batch in &kept {
+                add_in_parallel(&mut columns, &batch.columns()[section.columns.clone()])?;
+            }
+            append(columns, &mut group)?;
+        }
+        group.close()?;
     }
-    builder.build()
+    writer.close().map(drop)
 }
 
-fn add_in_parallel(columns: &mut [Column], batch: &RecordBatch) -> Result<()> {
+fn properties(is_wide: bool) -> WriterPropertiesBuilder {
+    // Coercing gives the parts of lists and maps the names that Parquet's specification has.
+    let builder =
+        WriterProperties::builder().set_compression(Compression::SNAPPY).set_coerce_types(true);
+    if is_wide {
+        builder.set_statistics_enabled(EnabledStatistics::Chunk).set_offset_index_disabled(true)
+    } else {
+        builder
+    }
+}
+
+impl Section {
+    fn new(schema: &Schema, columns: Range<usize>, is_wide: bool) -> Result<Self> {
+        let fields = Fields::from(&schema.fields()[columns.clone()]);
+        // One struct can be too wide for dictionaries by itself.
+        let has_dictionaries = leaves(&fields).len() <= WIDE_TABLE;
+        let properties = properties(is_wide).set_dictionary_enabled(has_dictionaries).build();
+        // The library makes column writers only for all the columns of a file.
+        let own_schema = Schema::new(fields.clone()).into();
+        let (unused_file, factory) =
+            ArrowWriter::try_new(io::sink(), own_schema, Some(properties))?
+                .into_serialized_writer()?;
+        Ok(Self { columns, fields, leaves: unused_file.schema_descr().columns().to_vec(), factory })
+    }
+
+    /// Empty columns for a new row group.
+    fn start(&self) -> Result<Vec<Column>> {
+        let mut writers = self.factory.create_column_writers(0)?.into_iter();
+        let mut descriptors = self.leaves.iter();
+        let column = |field: &FieldRef| {
+            let count = leaves(&[field.clone()].into()).len();
+            let writers = writers.by_ref().take(count).collect();
+            match (field.data_type(), descriptors.nth(count - 1)) {
+                (DataType::Dictionary(..), Some(it)) => {
+                    Column::Categories(Categories::new(it.clone()))
+                }
+                _ => Column::Leaves(field.clone(), writers),
+            }
+        };
+        Ok(self.fields.iter().map(column).collect())
+    }
+}
+
+fn append(
+    columns: Vec<Column>,
+    group: &mut SerializedRowGroupWriter<impl Write + Send>,
+) -> Result<()> {
+    columns.into_iter().try_for_each(|column| match column {
+        Column::Categories(categories) => categories.append_to(group),
+        Column::Leaves(_, writers) => {
+            writers.into_iter().try_for_each(|it| it.close()?.append_to_row_group(group))
+        }
+    })
+}
+
+fn add_in_parallel(columns: &mut [Column], arrays: &[ArrayRef]) -> Result<()> {
     let cores = thread::available_parallelism().map_or(1, NonZero::get);
-    let helpers = cores.min(MOST_THREADS).min(columns.len()).saturating_sub(1);
-    let (waiting, failure) =
-        (Mutex::new(columns.iter_mut().zip(batch.columns())), Mutex::new(Ok(())));
+    let helpers = cores.min(MAX_THREADS).min(columns.len()).saturating_sub(1);
+    let waiting = Mutex::new(columns.iter_mut().zip(arrays));
+    let failure = Mutex::new(Ok(()));
     let next = || lock(&waiting).next();
     let work = || {
         while let Some((column, array)) = next() {
