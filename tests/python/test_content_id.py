@@ -6,10 +6,13 @@ import random
 import subprocess
 import sys
 
+import pyarrow.parquet as pq
 import pytest
 
 import dspack
-from frozen import reader
+from frozen import FROZEN, reader
+
+RELEASED = FROZEN.parent / "released"
 
 
 def gzipped(seed, count=20, size=300):
@@ -61,3 +64,15 @@ def test_verify_finds_a_change_that_every_crc_passes(tmp_path):
     assert refused.returncode == 1 and "fail its digest" in refused.stderr
     with pytest.raises(reader.Damaged, match="fail the digest"):
         reader.Pack(changed).verify_digest()
+
+
+def test_released_packs_with_one_id_keep_their_own_payloads(tmp_path):
+    paths = [RELEASED / "same-id" / name for name in ("a.dspack", "b.dspack")]
+    a, b = map(dspack.open, paths)
+    rows = [*a, *b]
+    assert a.content_id == b.content_id and len({row["data"] for row in rows}) == len(rows)
+
+    assert list(dspack.merge(paths, tmp_path / "merged")) == rows
+    assert list(dspack.open(paths).save(tmp_path / "saved")) == rows
+    dspack.export(dspack.open(paths), tmp_path / "rows.parquet")
+    assert pq.read_table(tmp_path / "rows.parquet").to_pylist() == rows

@@ -120,3 +120,27 @@ def test_a_merge_orders_a_folder_as_a_set_does(tmp_path):
     assert list(dspack.merge(tmp_path, tmp_path / "all")) == ["9", "010", "99"]
     with pytest.raises(TypeError, match="`save`"):
         dspack.merge(dspack.open(tmp_path), tmp_path / "again")
+
+
+@pytest.mark.parametrize("as_shards", [True, False])
+def test_a_folder_that_holds_packs_and_their_merge_is_refused(tmp_path, as_shards):
+    source, folder = tmp_path / "rows.jsonl", tmp_path / "parts"
+    folder.mkdir()
+    source.write_text("".join(f'{{"i": {number}}}\n' for number in range(1000)))
+    for index in range(2):
+        path = folder / f"{index}.dspack"
+        if as_shards:
+            dspack.convert(source, path, shard=(index, 2))
+        else:
+            dspack.write(path, [{"i": index * 500 + number} for number in range(500)])
+    for _ in range(2):
+        assert len(dspack.merge(folder, folder / "all.dspack", overwrite=True)) == 1000
+    for both in [folder, folder / "*.dspack"]:
+        with pytest.raises(dspack.Error, match=r"all\.dspack` has the rows of .* read twice"):
+            dspack.open(both)
+        with pytest.raises(dspack.Error, match="read twice"):
+            dspack.merge(both, tmp_path / "again.dspack")
+    assert len(dspack.open(sorted(folder.iterdir()))) == 2000
+
+    dspack.write(folder / "all.dspack", [{"i": min(it, 998)} for it in range(1000)], overwrite=True)
+    assert len(dspack.open(folder)) == 2000

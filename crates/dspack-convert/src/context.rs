@@ -53,6 +53,11 @@ impl Context {
         }
     }
 
+    /// The sizes of the sources that are files, and of the files that are read along with them.
+    pub fn watched_sizes(&self) -> BTreeMap<PathBuf, u64> {
+        lock(&self.stamps).iter().map(|(path, stamp)| (path.clone(), stamp.size())).collect()
+    }
+
     /// Rows from before and after a change would make a pack of a source that never was. A file that
     /// is only gone has been read whole, or else failed to open.
     pub fn check_sources(&self) -> Result<()> {

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use dspack::Pack;
+use dspack_write::series::Work;
 use dspack_write::{Comparer, Intake, Key};
 
 use crate::context::Context;
 use crate::input::Input;
 use crate::output::{Location, Output};
-use crate::packs::{Packs, Reached};
-use crate::recipe::Recipe;
+use crate::packs::{self, Existing, Fingerprint, Packs, Reached, SourceFiles};
+use crate::recipe::{Entries, Recipe};
 use crate::run::{Division, Run, Scope, Target};
 use crate::sources::{Format, Source};
 use crate::{Error, Options, Result, Summary, detect, recipe};
@@ -140,13 +141,20 @@ impl<'a> Reading<'a> {
     fn write(&mut self) -> Result<()> {
         let (context, options) = (self.context, &self.context.options);
         let recipe = recipe::write(self.summary.format, options);
+        let files = SourceFiles::of(context);
+        let work = packs::open_work(context, &recipe, &files)?;
+        let is_taken = context.output.as_ref().is_some_and(|output| output.check_free().is_err());
+        if options.resume && !options.overwrite && work.note().is_none() && is_taken {
+            let confirmed = self.confirm(work, &recipe, &files);
+            return confirmed.map_err(|error| Existing::refusal(context, self.explain(error)));
+        }
         let (mut packs, mut series, mut reached) =
-            Packs::open(context, recipe, self.writer_options())?;
+            Packs::open(context, work, recipe, files, self.writer_options())?;
         let resumed = packs.is_resumed().then_some(reached.next);
         self.summary.resumed_after = resumed.map(|_| options.progress.rows());
         if !series.is_finished() {
             let mut scope = self.find_scope(&mut series, reached.done)?;
-            packs.identify(context, &scope)?;
+            packs.identify(context, &*self.source, &scope)?;
             resumed.into_iter().for_each(|place| scope.resume(context, place));
             let target = Target::Series(&mut series);
             reached = self.read(Run::new(context, target, &scope, Some(&mut packs), reached)?)?;
@@ -161,6 +169,24 @@ impl<'a> Reading<'a> {
             }
         }
         packs.finish(context, series, reached, &mut self.summary)
+    }
+
+    /// Succeeds if the output holds just what this conversion would write, row for row.
+    fn confirm(&mut self, work: Work, recipe: &Entries, files: &SourceFiles) -> Result<()> {
+        let context = self.context;
+        let mut existing = Existing::find(context, work)?;
+        let first = Pack::open(&existing.paths[0])?;
+        let mut comparer = Comparer::of_parts(&first, &existing.paths[1..], self.writer_options())?;
+        let scope = self.find_scope(&mut comparer, 0)?;
+        let fingerprint = Fingerprint::take(context, files, &*self.source, &scope, recipe)?;
+        existing.check_recipes(context, recipe, fingerprint)?;
+        let run = Run::new(context, Target::Other(&mut comparer), &scope, None, existing.start()?)?;
+        let reached = self.read(run)?;
+        for (name, value) in &context.options.metadata {
+            comparer.add_metadata(name, |row| row.owned(value))?;
+        }
+        self.summary.rows = comparer.finish()?;
+        existing.finish(context, reached, &mut self.summary)
     }
 
     /// `done` is the progress that an earlier run had made.

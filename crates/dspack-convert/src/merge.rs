@@ -115,7 +115,13 @@ fn members(
         }
     }
     let parts: Vec<_> = members.iter().flatten().map(|it| (it.path.display(), it.part)).collect();
-    Ok(order_parts(&parts, false)?.into_iter().filter_map(|index| members[index].take()).collect())
+    let order = order_parts(&parts, false)?;
+    let members: Vec<_> = order.into_iter().filter_map(|index| members[index].take()).collect();
+    if paths.iter().any(|path| path.as_ref().is_dir() || listing::is_glob(path.as_ref())) {
+        let listed: Vec<_> = members.iter().map(|it| (&*it.path, it.rows, it.part)).collect();
+        listing::refuse_merge_beside_its_parts(&listed)?;
+    }
+    Ok(members)
 }
 
 /// The packs that a folder, a glob or a set file stands for, in the order that a set has them.
@@ -208,7 +214,8 @@ impl Member {
                 rows.add(origin, |row| original.copy(number, row))
             })
         };
-        Ok(writer.extend(jobs, build, Ok)?)
+        let column_bytes = (self.size - original.pack().heap_size()) as usize / self.rows.max(1);
+        Ok(writer.extend_sized(jobs, |numbers| numbers.len() * column_bytes, build, Ok)?)
     }
 }
 

@@ -39,12 +39,14 @@ pub(crate) struct Location {
     name: OsString,
     /// It stands for numbered parts.
     has_parts: bool,
+    /// The name of the folder in which an older series of these parts is kept.
+    older: Option<OsString>,
 }
 
 impl Location {
     pub fn of(path: &Path) -> io::Result<Self> {
         let name = path.file_name().unwrap_or_default().into();
-        Ok(Self { folder: FileId::of(folder_of(path))?, name, has_parts: false })
+        Ok(Self { folder: FileId::of(folder_of(path))?, name, has_parts: false, older: None })
     }
 
     /// How the names of unfinished files beside the pack begin.
@@ -58,6 +60,7 @@ impl Location {
         *folder == self.folder
             && (name == own
                 || self.has_parts && self.is_part(name)
+                || self.older.as_ref().is_some_and(|older| older.as_encoded_bytes() == name)
                 || name.strip_prefix(own) == Some(SKIPPED_SUFFIX.as_bytes())
                 || name.starts_with(self.work_prefix().as_encoded_bytes()))
     }
@@ -114,6 +117,8 @@ impl Output {
         })?;
         let location = Location { has_parts, ..location };
         let mut output = Self { path: path.into(), location, replaced: Vec::new() };
+        let older = dspack_set::listing::older_folder(&output.part(0)).filter(|_| has_parts);
+        output.location.older = older.and_then(|folder| folder.file_name().map(Into::into));
         let numbers = 0..if has_parts { u64::MAX } else { 1 };
         output.replaced = numbers.map_while(|it| FileId::of(&output.part(it)).ok()).collect();
         output.replaced.extend(FileId::of(&output.skipped()));

@@ -8,7 +8,6 @@ use std::ops::Range;
 use dspack::OwnedValue::{self, Bool, Int, List, Object, Str};
 use dspack::{Pack, Value};
 use dspack_write::Origin;
-use dspack_write::series::Bounds;
 
 use crate::options::Choice;
 use crate::run::END;
@@ -52,21 +51,6 @@ pub(crate) fn write(format: &str, options: &Options) -> Entries {
 
 fn present(entries: impl IntoIterator<Item = (&'static str, Option<OwnedValue>)>) -> Entries {
     entries.into_iter().filter_map(|(name, value)| Some((text(name), value?))).collect()
-}
-
-/// The entry of a pack that is one of several.
-pub(crate) fn part(conversion: u128, shard: Shard, bounds: &Bounds) -> (OwnedValue, OwnedValue) {
-    let place = |it: Origin| List(vec![Int(it.source.into()), Int(it.position.into())]);
-    let entries = [
-        ("conversion", Some(text(format!("{conversion:032x}")))),
-        ("shard", Some(Int(shard.index().into()))),
-        ("shards", Some(Int(shard.count().into()))),
-        ("number", Some(Int(bounds.number.into()))),
-        ("last", Some(Bool(bounds.next.is_none()))),
-        ("from", bounds.first.map(place)),
-        ("to", bounds.next.map(place)),
-    ];
-    (text("part"), Object(present(entries)))
 }
 
 /// What a pack records.

@@ -20,6 +20,8 @@ pub struct Summary {
     pub bytes_read: u64,
     /// How many of `rows` an earlier run had written, if this one went on from its checkpoint.
     pub resumed_after: Option<u64>,
+    /// An earlier run had finished. Its packs were compared with the sources, and not written again.
+    pub was_done: bool,
     /// The packs that were written, in order: one, unless they were cut at a size.
     pub parts: Vec<PathBuf>,
     /// The size of the pack, or of all parts. Zero after a comparison.

@@ -1,10 +1,14 @@
 //! Which files a folder or a glob stands for.
 
+mod merged;
+
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use dspack::{ErrorKind, Result, quote};
+pub use merged::refuse_merge_beside_its_parts;
 
 fn failure(kind: io::ErrorKind, text: String) -> dspack::Error {
     ErrorKind::Io(io::Error::new(kind, text)).into()
@@ -31,7 +35,8 @@ pub fn of_folder(folder: &Path) -> Result<Vec<PathBuf>> {
             paths.push(folder.join(name));
         }
     }
-    sorted(paths, || format!("no file in the folder {} ends in .dspack", quote(folder.display())))
+    let if_none = || format!("no file in the folder {} ends in .dspack", quote(folder.display()));
+    with_older_parts(sorted(paths, if_none)?, |_| true)
 }
 
 /// The files that match, except those that a conversion leaves beside its parts.
@@ -52,7 +57,43 @@ pub fn of_glob(pattern: &Path) -> Result<Vec<PathBuf>> {
             paths.push(path);
         }
     }
-    sorted(paths, || format!("no file matches {name}"))
+    let last = glob::Pattern::new(&pattern.file_name().unwrap_or_default().to_string_lossy());
+    let is_match = |name: &OsStr| last.as_ref().is_ok_and(|it| it.matches(&name.to_string_lossy()));
+    with_older_parts(sorted(paths, || format!("no file matches {name}"))?, is_match)
+}
+
+/// Where `--overwrite` keeps the series that the part at `path` belongs to while it replaces the
+/// parts one by one: `.train-.dspack.old` for `train-00007.dspack`.
+pub fn older_folder(path: &Path) -> Option<PathBuf> {
+    let stem = path.file_stem()?.to_string_lossy();
+    let start = stem.trim_end_matches(|c: char| c.is_ascii_digit());
+    let extension = path.extension().unwrap_or_default().display();
+    start.ends_with('-').then(|| path.with_file_name(format!(".{start}.{extension}.old")))
+}
+
+/// For as long as an [`older_folder`] is there, its parts stand in for those beside it.
+fn with_older_parts(
+    paths: Vec<PathBuf>,
+    is_wanted: impl Fn(&OsStr) -> bool,
+) -> Result<Vec<PathBuf>> {
+    let mut listed = Vec::new();
+    let mut is_there = HashMap::new();
+    for path in paths {
+        let Some(folder) = older_folder(&path) else {
+            listed.push(path);
+            continue;
+        };
+        let is_new = !is_there.contains_key(&folder);
+        if !*is_there.entry(folder.clone()).or_insert_with(|| folder.is_dir()) {
+            listed.push(path);
+        } else if is_new {
+            for entry in fs::read_dir(&folder).map_err(|error| cannot_list(&folder, &error))? {
+                let name = entry.map_err(|error| cannot_list(&folder, &error))?.file_name();
+                listed.extend(is_wanted(&name).then(|| folder.join(name)));
+            }
+        }
+    }
+    Ok(listed)
 }
 
 /// By name, where digits count as a number: `part-2` comes before `part-10`.

@@ -53,11 +53,13 @@ impl OpenOptions {
     fn survey(&self, paths: Vec<PathBuf>, were_named: bool) -> Result<PackSet> {
         let (mut members, mut places) = (Vec::new(), Vec::new());
         let mut classes = Classes::default();
+        let mut kept = Vec::new();
         for path in &paths {
             let pack = self.pack(path, false)?;
             if !PackSet::is_set_file(&pack)? {
                 classes.add(&pack)?;
                 members.push(Member::of(&pack, Some(absolute(path)?)));
+                kept.push(path);
                 places.push((path.display(), pack.part()?));
             } else if were_named {
                 let name = quote(path.display());
@@ -68,6 +70,10 @@ impl OpenOptions {
             return Err(refusal("a set needs at least one pack"));
         }
         let order = order_parts(&places, self.allow_missing)?;
+        if !were_named {
+            let listed = order.iter().map(|&it| (&**kept[it], members[it].rows, places[it].1));
+            listing::refuse_merge_beside_its_parts(&listed.collect::<Vec<_>>())?;
+        }
         PackSet::new(order.into_iter().map(|it| members[it].clone()).collect(), self, None)
     }
 }

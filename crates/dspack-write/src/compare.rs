@@ -1,6 +1,7 @@
 //! Compares rows with those of a pack, instead of writing them.
 
 use std::ops::{Deref, DerefMut};
+use std::path::PathBuf;
 
 use dspack::format::{Record, Sequence, Token};
 use dspack::{FieldPath, Key, Logical, Pack, Payload, Scalar, Value, quote};
@@ -17,32 +18,49 @@ use crate::{ErrorKind, Intake, Options, Origin, Place, Result};
 /// What was read from their headers is not compared, since a later version may read more.
 pub struct Comparer {
     intake: Intake,
-    pack: Pack,
+    /// The pack may have no metadata but what was added.
+    is_exact: bool,
 }
 
 impl Comparer {
     /// Begins at the pack's first row.
     pub fn new(pack: &Pack, options: Options) -> Result<Self> {
+        Self::begin(Comparison::new(pack), options, false)
+    }
+
+    /// Compares with the rows of `first` and then of the `later` packs, which are opened in turn. The
+    /// last must have just the metadata that is added.
+    pub fn of_parts(first: &Pack, later: &[PathBuf], options: Options) -> Result<Self> {
+        let later = later.iter().rev().cloned().collect();
+        Self::begin(Comparison { later, ..Comparison::new(first) }, options, true)
+    }
+
+    fn begin(comparison: Comparison, options: Options, is_exact: bool) -> Result<Self> {
         let mut intake = Intake::new(options, Mode::Compare)?;
-        intake.set_target(Target::Comparison(Comparison::new(pack)));
-        Ok(Self { intake, pack: pack.clone() })
+        intake.set_target(Target::Comparison(comparison));
+        Ok(Self { intake, is_exact })
     }
 
     /// Checks that the pack has no more rows, and has the metadata that was added. Gives the number
     /// of rows.
     pub fn finish(mut self) -> Result<u64> {
-        let Taken { rows, .. } = self.intake.take()?;
-        let in_pack = self.pack.len() as u64;
+        let Taken { rows, target, .. } = self.intake.take()?;
+        let Some(Target::Comparison(mut comparison)) = target else { unreachable!("it compares") };
+        comparison.advance_to(u64::MAX)?;
+        let pack = comparison.pack.clone();
+        let in_pack = comparison.first_row + pack.len() as u64;
         let differs = |difference| Err(ErrorKind::Differs { place: None, difference }.into());
         if rows != in_pack {
             return differs(format!("the source has {rows} rows, and the pack {in_pack}"));
         }
-        let mut comparison = Comparison::new(&self.pack);
+        if self.is_exact && pack.metadata()?.len() > self.intake.metadata.entries().count() {
+            return differs("the pack has further metadata".into());
+        }
         for (name, value) in self.intake.metadata.entries() {
             let name = name.token.key().unwrap_or(Key::Text(b""));
-            let Some(stored) = self.pack.metadata()?.get(name)? else {
+            let Some(stored) = pack.metadata()?.get(name)? else {
                 // What a source holds after its rows is known only to the last part.
-                if self.pack.part()?.is_some_and(|part| !part.is_last) {
+                if pack.part()?.is_some_and(|part| !part.is_last) {
                     continue;
                 }
                 return differs(format!("the pack's metadata lacks {name:?}"));
@@ -71,6 +89,10 @@ impl DerefMut for Comparer {
 
 pub(crate) struct Comparison {
     pack: Pack,
+    /// The rows of the packs before `pack`.
+    first_row: u64,
+    /// The packs after it, backwards.
+    later: Vec<PathBuf>,
     buffer: Vec<u8>,
     /// Where recent payloads lie in the map, and their digests, so that a recording is not read
     /// again for each of its segments.
@@ -133,17 +155,36 @@ fn show_stored(value: Value<'_>) -> String {
 
 impl Comparison {
     fn new(pack: &Pack) -> Self {
-        Self { pack: pack.clone(), buffer: Vec::new(), digested: vec![Default::default(); 1 << 14] }
+        Self {
+            pack: pack.clone(),
+            first_row: 0,
+            later: Vec::new(),
+            buffer: Vec::new(),
+            digested: vec![Default::default(); 1 << 14],
+        }
+    }
+
+    /// Opens the pack that has this row, or else the last.
+    fn advance_to(&mut self, row: u64) -> Result<()> {
+        while row >= self.first_row + self.pack.len() as u64
+            && let Some(path) = self.later.pop()
+        {
+            self.first_row += self.pack.len() as u64;
+            self.pack = Pack::open(path)?;
+            self.digested.fill(Default::default());
+        }
+        Ok(())
     }
 
     pub(crate) fn rows(&mut self, first_row: u64, tape: &[u8], origins: &[Origin]) -> Result<()> {
-        let pack = self.pack.clone();
         for ((item, &origin), row) in Items(tape).zip(origins).zip(first_row..) {
-            let difference = match row < pack.len() as u64 {
-                true => {
-                    self.value(item, pack.schema().value(row as usize)?)?.map(Difference::into_text)
-                }
-                false => Some(format!("the pack has only {} rows", pack.len())),
+            self.advance_to(row)?;
+            let pack = self.pack.clone();
+            let own_row = (row - self.first_row) as usize;
+            let difference = if own_row < pack.len() {
+                self.value(item, pack.schema().value(own_row)?)?.map(Difference::into_text)
+            } else {
+                Some(format!("the pack has only {} rows", self.first_row + pack.len() as u64))
             };
             if let Some(difference) = difference {
                 return Err(

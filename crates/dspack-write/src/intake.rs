@@ -214,6 +214,18 @@ impl Intake {
         &mut self,
         jobs: impl Iterator<Item = Result<J, E>> + Send,
         build: impl Fn(J, &mut Rows) -> Result<T, E> + Sync,
+        done: impl FnMut(T) -> Result<(), E> + Send,
+    ) -> Result<(), E> {
+        self.extend_sized(jobs, |_| 0, build, done)
+    }
+
+    /// As [`Intake::extend`], for jobs that may be far larger than [`Intake::job_bytes`] since one row
+    /// is. `bytes_of` gives a job's size without its payloads, and large ones run on fewer threads.
+    pub fn extend_sized<J: Send, T: Send, E: Send + From<Error>>(
+        &mut self,
+        jobs: impl Iterator<Item = Result<J, E>> + Send,
+        bytes_of: impl Fn(&J) -> usize + Sync,
+        build: impl Fn(J, &mut Rows) -> Result<T, E> + Sync,
         mut done: impl FnMut(T) -> Result<(), E> + Send,
     ) -> Result<(), E> {
         self.end_pushing()?;
@@ -222,7 +234,8 @@ impl Intake {
             rows.set_ticket(ticket);
             build(job, rows)
         };
-        self.shared.turns.run(&mut self.workers, jobs, work, |rows, output| {
+        let Shared { turns, budget, .. } = &*self.shared;
+        turns.run_within(budget.memory, bytes_of, &mut self.workers, jobs, work, |rows, output| {
             rows.flush()?;
             done(output)
         })

@@ -57,6 +57,7 @@ mod spill;
 mod strings;
 mod summary;
 mod tape;
+mod throttle;
 mod turns;
 mod types;
 mod workspace;

@@ -26,8 +26,8 @@ const MAX_THREADS: usize = 256;
 pub struct Options {
     /// By default one per core, up to 8.
     pub threads: Option<usize>,
-    /// The bytes to aim for: 192 MiB by default, of which about a third is left to the caller. Each
-    /// thread also holds one whole row, apart from its payloads.
+    /// The bytes to aim for: 192 MiB by default, of which about a third is left to the caller. Large
+    /// rows are worked on by fewer threads, and at least one is held whole, apart from its payloads.
     pub memory: Option<u64>,
     /// Replaces a file that is at the output's path. Those who have it open keep reading the old one.
     pub overwrite: bool,
@@ -81,6 +81,8 @@ impl Key {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
     pub(crate) threads: usize,
+    /// All of it.
+    pub(crate) memory: usize,
     /// The input of one job, and the spilled rows of one. Small enough to stay in a core's cache.
     pub(crate) job: usize,
     /// What one thread buffers of rows, or of columns, before it waits for its turn and flushes.
@@ -114,6 +116,7 @@ impl Budget {
         };
         Ok(Self {
             threads,
+            memory: memory.try_into().unwrap_or(usize::MAX),
             job: share(32, MIB),
             rows: share(8, 8 * MIB),
             payloads: share(4, 64 * MIB),

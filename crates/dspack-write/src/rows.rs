@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::intake::Shared;
 use crate::keys::{KeySummary, Table};
 use crate::pins::Pinner;
-use crate::spill::Spill;
+use crate::spill::{Chunk, Spill};
 use crate::summary::Summary;
 use crate::tape::{self, Item, Items};
 use crate::turns::{Turns, lock};
@@ -64,7 +64,10 @@ impl Tally {
             }
             shared.progress.check()
         };
-        Turns::default().run(&mut workers, spill.chunks(), count, |_, ()| Ok(()))?;
+        let (turns, memory) = (Turns::default(), shared.budget.memory);
+        turns.run_within(memory, Chunk::bytes, &mut workers, spill.chunks(), count, |_, ()| {
+            Ok(())
+        })?;
         Ok(Self::sum(workers.into_iter().map(|(tally, _)| tally)))
     }
 

@@ -24,6 +24,12 @@ pub(crate) struct Chunk {
     pub(crate) crc: u32,
 }
 
+impl Chunk {
+    pub(crate) fn bytes(&self) -> usize {
+        self.len as usize
+    }
+}
+
 impl Spill {
     /// Goes on after `chunks`, which hold `rows` rows.
     pub(crate) fn new(
@@ -89,7 +95,9 @@ impl Spill {
     /// The checksum makes sure that a bad disk cannot change a value unnoticed, and that the code
     /// which walks the rows meets only what the writer made.
     pub(crate) fn read(&self, chunk: Chunk, tape: &mut Vec<u8>) -> Result<()> {
-        tape.resize(chunk.len as usize, 0);
+        tape.resize(chunk.bytes(), 0);
+        // One huge row must not leave its memory with the thread.
+        tape.shrink_to(2 * chunk.bytes().max(self.chunk_size as usize));
         let file = self.appender.file();
         file.read_at(chunk.offset, tape)?;
         if crc32fast::hash(tape) == chunk.crc { Ok(()) } else { Err(file.changed()) }

@@ -3,6 +3,7 @@
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
+use crate::throttle::Throttle;
 use crate::{Error, Result};
 
 /// Locks a mutex whose holder may have panicked. That panic is on its way to the caller, and the
@@ -63,22 +64,45 @@ impl Turns {
         work: impl Fn(&mut W, u64, J) -> Result<T, E> + Sync,
         commit: impl FnMut(&mut W, T) -> Result<(), E> + Send,
     ) -> Result<(), E> {
+        self.run_within(usize::MAX, |_| 0, workers, jobs, work, commit)
+    }
+
+    /// The same, on no more threads than there is `memory` for, given the bytes of each job.
+    pub(crate) fn run_within<W: Send, J, T, E: Send + From<Error>>(
+        &self,
+        memory: usize,
+        bytes_of: impl Fn(&J) -> usize + Sync,
+        workers: &mut [W],
+        jobs: impl Iterator<Item = Result<J, E>> + Send,
+        work: impl Fn(&mut W, u64, J) -> Result<T, E> + Sync,
+        commit: impl FnMut(&mut W, T) -> Result<(), E> + Send,
+    ) -> Result<(), E> {
         if lock(&self.state).failed {
             return Err(failed().into());
         }
         let (jobs, commit, first_error) =
             (Mutex::new(Some(jobs)), Mutex::new(commit), Mutex::new(None));
-        let next_job = || {
-            let mut jobs = lock(&jobs);
-            let job = jobs.as_mut()?.next();
-            if !matches!(job, Some(Ok(_))) {
-                *jobs = None;
+        let throttle = Throttle::new(memory);
+        let next_job = |thread| {
+            let mut jobs = loop {
+                throttle.wait(thread);
+                let jobs = lock(&jobs);
+                // A large job may have been taken during the wait for the lock.
+                if throttle.admits(thread) {
+                    break jobs;
+                }
+            };
+            let has_failed = lock(&self.state).failed;
+            let job = jobs.as_mut().filter(|_| !has_failed)?.next();
+            match &job {
+                Some(Ok(job)) => throttle.record(bytes_of(job)),
+                _ => *jobs = None,
             }
             Some((job?, self.issue().ok()?))
         };
-        let serve = |worker: &mut W| {
-            let _guard = FailOnPanic(self);
-            while let Some((job, ticket)) = next_job() {
+        let serve = |(thread, worker): (usize, &mut W)| {
+            let _guard = OnExit(self, &throttle);
+            while let Some((job, ticket)) = next_job(thread) {
                 let worked = job.and_then(|job| work(worker, ticket, job));
                 if self.wait(ticket).is_err() {
                     return;
@@ -90,12 +114,13 @@ impl Turns {
                 self.pass();
             }
         };
+        let serve = &serve;
         thread::scope(|scope| {
-            let mut workers = workers.iter_mut();
+            let mut workers = workers.iter_mut().enumerate();
             let own = workers.next();
             for worker in workers {
                 // Where the system refuses a thread, the others do its share.
-                let _ = thread::Builder::new().spawn_scoped(scope, || serve(worker));
+                let _ = thread::Builder::new().spawn_scoped(scope, move || serve(worker));
             }
             own.map(serve);
         });
@@ -103,13 +128,14 @@ impl Turns {
     }
 }
 
-/// Without it, a panic in the caller's code would leave the other threads waiting for their turn.
-struct FailOnPanic<'a>(&'a Turns);
+/// Wakes the other threads when one ends, be it by a panic in the caller's code.
+struct OnExit<'a>(&'a Turns, &'a Throttle);
 
-impl Drop for FailOnPanic<'_> {
+impl Drop for OnExit<'_> {
     fn drop(&mut self) {
         if thread::panicking() {
             self.0.fail();
         }
+        self.1.release();
     }
 }

@@ -110,7 +110,7 @@ impl WorkFolder {
         &self.shown
     }
 
-    fn pack(&self, number: u64) -> PathBuf {
+    pub(crate) fn pack(&self, number: u64) -> PathBuf {
         self.claim.join(&format!("pack-{number}"))
     }
 

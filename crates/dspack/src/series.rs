@@ -22,6 +22,10 @@ pub struct Part {
     pub number: u64,
     /// No part of this shard follows.
     pub is_last: bool,
+    /// A digest of fixed samples across the source, which all shards of one source agree on.
+    pub samples: Option<u128>,
+    /// Digests of the source where the shard starts and ends. Neighbours agree on the one between them.
+    pub borders: Option<(u128, u128)>,
 }
 
 /// What a primary key means that more than one row has, in one pack or in several. Every row is
@@ -54,15 +58,17 @@ impl Pack {
         let Some(entry) = self.recipe()?.get("part")? else { return Ok(None) };
         let get = |name| entry.get(name).ok().flatten();
         let count = |name| u64::try_from(get(name)?.as_i64()?).ok();
+        let digest = |name| u128::from_str_radix(get(name)?.as_str()?, 16).ok();
         let read = || {
-            let conversion = u128::from_str_radix(get("conversion")?.as_str()?, 16).ok()?;
             let (shard, shards, is_last) = (count("shard")?, count("shards")?, get("last")?);
             let part = Part {
-                conversion,
+                conversion: digest("conversion")?,
                 shard,
                 shards,
                 number: count("number")?,
                 is_last: is_last.as_bool()?,
+                samples: digest("samples"),
+                borders: digest("start").zip(digest("end")),
             };
             (shard < shards).then_some(part)
         };
@@ -86,8 +92,8 @@ impl Pack {
 /// The order in which to read packs, each given by a name for messages and its [`Pack::part`].
 ///
 /// The parts of one conversion go together, in their own order, where the first of them stands.
-/// Other packs keep their places. A part that is repeated is an error, and so is one that is
-/// missing, unless `allow_missing`.
+/// Other packs keep their places. A part that is repeated is an error, and so is one whose source had
+/// changed, or one that is missing, unless `allow_missing`.
 pub fn order_parts(
     packs: &[(impl Display, Option<Part>)],
     allow_missing: bool,
@@ -102,7 +108,7 @@ pub fn order_parts(
     order.sort_by_key(|&(first, part, _)| (first, part.map(|(it, _)| (it.shard, it.number))));
     for series in order.chunk_by(|a, b| a.0 == b.0) {
         let series: Vec<_> = series.iter().filter_map(|&(_, part, _)| part).collect();
-        let fault = repeat_in(&series).or_else(|| {
+        let fault = repeat_in(&series).or_else(|| change_in(&series)).or_else(|| {
             let gap = gap_in(&series).filter(|_| !allow_missing)?;
             Some(gap + &stranger(&series, packs).unwrap_or_default())
         });
@@ -122,6 +128,26 @@ fn repeat_in(series: &[(Part, impl Display)]) -> Option<String> {
         } else {
             None
         }
+    })
+}
+
+/// Finds two parts that saw different bytes at the same place of their source.
+fn change_in(series: &[(Part, impl Display)]) -> Option<String> {
+    let with_digests: Vec<_> = series.iter().filter(|(part, _)| part.samples.is_some()).collect();
+    with_digests.iter().zip(with_digests.iter().skip(1)).find_map(|((part, one), (next, other))| {
+        let are_neighbours = part.shard.checked_add(1) == Some(next.shard);
+        let borders = part.borders.zip(next.borders).filter(|_| are_neighbours);
+        let border_differs = borders.is_some_and(|((_, end), (start, _))| end != start);
+        (border_differs || part.samples != next.samples).then(|| {
+            format!(
+                "the source changed between {} ({}) and {} ({}), so rows may be lost or doubled; \
+                 convert those that are outdated again, with `--overwrite`",
+                part.name(),
+                quote(one),
+                next.name(),
+                quote(other)
+            )
+        })
     })
 }
 
@@ -177,6 +203,8 @@ mod tests {
                 shards,
                 number,
                 is_last,
+                samples: None,
+                borders: None,
             })
         });
         match order_parts(&('a'..).zip(parts).collect::<Vec<_>>(), allow_missing) {

@@ -231,7 +231,12 @@ impl Convert {
             signals.received().map_or_else(|| error.into(), |it| interrupted(it, &options))
         })?;
 
-        if !running.quiet {
+        if !running.quiet && summary.was_done {
+            let rows = units::count(summary.rows, "row");
+            say(format!(
+                "nothing to do: an earlier run wrote all {rows}, as the sources have them"
+            ));
+        } else if !running.quiet {
             if let Some(rows) = summary.resumed_after {
                 say(format!("resumed after {}", units::count(rows, "row")));
             }

@@ -117,7 +117,47 @@ fn an_error_keeps_the_checkpoint_and_a_changed_option_is_refused() {
     }
     scratch.run(&command).ok().says(&["resumed after 40 rows"]);
     assert_is_as_if_unbroken(&scratch);
-    scratch.run(&command).fails(2).says(&["already exists"]);
+    scratch.run(&command).ok().says(&["nothing to do"]);
+}
+
+#[test]
+fn work_that_is_done_is_a_success_only_if_it_is_this_work() {
+    let lines = json_lines(300).replace("[7, 7]", "bad");
+    for how in ["", "--shard 0/2", "--part-size 4K", "--shard 0/2 --part-size 4K"] {
+        let scratch = Scratch::with("a.jsonl", &lines);
+        let plain = format!("convert a.jsonl -o {OUT} --resume --on-error skip {how}");
+        let command = format!("{plain} --meta v=1");
+        scratch.run(&command).ok();
+        let outputs = take_outputs(&scratch);
+        // A kill just after the pack got its name leaves no list of skipped rows.
+        for (name, bytes) in outputs.iter().filter(|(name, _)| name.ends_with(".dspack")) {
+            scratch.write(name, bytes);
+        }
+        scratch.run(&command).ok().says(&["nothing to do", "skipped 1 bad row"]);
+
+        let refuse = |command: &str| {
+            scratch
+                .run(command)
+                .fails(2)
+                .says(&["already exists, and is not what this conversion"]);
+        };
+        for other in ["", "--meta v=2", "--meta v=1 --key id"] {
+            refuse(&format!("{plain} {other}"));
+        }
+        refuse(&format!("{} --shard 1/2", command.replace("--shard 0/2", "")));
+        scratch.write("a.jsonl", lines.replace("[100, 7]", "[101, 7]"));
+        refuse(&command);
+        assert!(take_outputs(&scratch) == outputs && work_folder(&scratch).is_none(), "{how}");
+    }
+}
+
+#[test]
+fn parts_that_stop_short_are_not_done() {
+    let scratch = Scratch::with("a.jsonl", json_lines(300));
+    let command = format!("convert a.jsonl -o {OUT} --resume --part-size 4K");
+    scratch.run(&command).ok();
+    fs::remove_file(scratch.path(scratch.names().last().unwrap())).unwrap();
+    scratch.run(&command).fails(2).says(&["already exists, and is not what this conversion"]);
 }
 
 #[test]

@@ -317,6 +317,8 @@ fn a_field_that_no_row_has_is_a_warning_in_a_shard_and_an_error_in_the_merge() {
     let ran = scratch.run("convert a.jsonl -o a.dspack --shard 0/1 --index speakr").ok();
     ran.says(&["warning: no row has the field `speakr`"]);
     scratch.run("merge a.dspack -o b.dspack").fails(1).says(&["no row has the field `speakr`"]);
+    let ran = scratch.run("convert a.jsonl -o c.dspack --part-size 100 --key speakr");
+    ran.fails(1).says(&["no row has the field `speakr`"]);
 }
 
 #[test]
@@ -351,5 +353,20 @@ fn a_merge_does_not_pass_on_damage() {
         bytes[at] ^= 1;
         scratch.write(OUT, bytes);
         scratch.run(&format!("merge {OUT} -o merged.dspack")).fails(1).says(&["is damaged"]);
+    }
+}
+
+#[test]
+fn a_bad_row_leaves_the_older_parts_as_they_were() {
+    let scratch = Scratch::with("a.jsonl", json_lines(300));
+    empty_parts(&scratch);
+    let command = "convert a.jsonl -o parts/a.dspack --part-size 2K --overwrite";
+    let contents = || parts(&scratch).iter().map(|name| scratch.read(name)).collect::<Vec<_>>();
+    scratch.run(command).ok();
+    let old = contents();
+    scratch.write("a.jsonl", json_lines(301) + "bad\n");
+    for resume in ["", "--resume"] {
+        scratch.run(&format!("{command} {resume} --memory 128K")).fails(1).says(&["line 302"]);
+        assert!(old.len() > 5 && contents() == old);
     }
 }

@@ -204,7 +204,7 @@ fn cut_job<'a>(
     }
     let bytes = pieces.iter().map(|piece| piece.bytes).fold(0, usize::saturating_add);
     let share = pieces.iter().map(|piece| piece.share).fold(0, u64::saturating_add);
-    Ok((!pieces.is_empty()).then(|| Job::new(bytes, share, (first, pieces))))
+    Ok((!pieces.is_empty()).then(|| Job::new(bytes, share, (first, pieces)).holding(cost)))
 }
 
 impl<'a> Place<'a> {

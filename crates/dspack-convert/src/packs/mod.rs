@@ -1,44 +1,49 @@
 //! The packs that a conversion writes: their checkpoints, their recipes and their names.
 
+mod done;
+mod fingerprint;
 mod note;
 mod older;
 mod seen;
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
+pub(crate) use done::Existing;
 use dspack::{FieldPath, OwnedValue, quote};
 use dspack_write::Report;
 use dspack_write::series::{Bounds, Labels, Series, Setup, Watch, Work};
-use note::Totals;
+pub(crate) use fingerprint::{Fingerprint, SourceFiles};
+use note::{Note, Totals};
 pub(crate) use note::{Reached, changed};
+use older::Older;
 pub(crate) use seen::{Seen, Stamp};
-use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::context::Context;
+use crate::input::quoted;
 use crate::output::{Output, cannot_write};
-use crate::recipe::{self, Entries};
+use crate::recipe::Entries;
 use crate::run::Scope;
-use crate::{ErrorKind, Result, Shard, Summary, skipped};
+use crate::sources::Source;
+use crate::{Error, ErrorKind, Result, Shard, Summary, skipped};
 
-/// How much of the first input goes into a conversion's hash.
-const SAMPLE_BYTES: u64 = 64 << 10;
 /// The list of files that were read goes to disk in pieces of this size.
 const SEEN_BYTES: usize = 64 << 10;
 
 pub(crate) struct Packs {
     recipe: Entries,
-    /// The hash that the parts of one conversion share. `None` for a pack that stands alone.
-    conversion: Option<u128>,
+    files: SourceFiles,
+    /// Of `files`. They are taken for the first checkpoint, which a small conversion never makes.
+    samples: Option<u128>,
+    /// `None` for a pack that stands alone.
+    fingerprint: Option<Fingerprint>,
     totals: Totals,
     /// The fields that options name and no part so far has. `None` before the first with rows.
     unseen: Option<Vec<FieldPath>>,
     seen: (File, PathBuf),
     seen_len: u64,
     is_resumed: bool,
-    /// This run has sealed a part that is not the last.
-    has_rolled: bool,
 }
 
 fn output(context: &Context) -> &Output {
@@ -57,28 +62,49 @@ fn reopen(work: &mut Work, name: &str, len: u64) -> Result<(File, PathBuf)> {
     Ok((file, path))
 }
 
+/// Takes the work folder. With `--resume` that is an earlier run's, if its checkpoint still holds.
+pub(crate) fn open_work(context: &Context, recipe: &Entries, files: &SourceFiles) -> Result<Work> {
+    let (options, output) = (&context.options, output(context));
+    let mut work = Work::open(output.path(), options.overwrite, options.resume)?;
+    let Some(note) = work.note().map(note::decode) else { return Ok(work) };
+    let terms = note::terms(context, recipe, files);
+    note::check_terms(&io::read_to_string(work.file("terms")?.0)?, &terms)?;
+    let touched = seen::check(&reopen(&mut work, "seen", note.seen_len)?.0, &options.progress)?;
+    if files.samples(context)? != note.samples {
+        return Err(changed(&touched.map_or("the source".into(), |path| quoted(&path))));
+    }
+    // It may be a copy of the same bytes. Only reading them all again can tell.
+    let Some(touched) = touched.map(|path| quoted(&path)) else { return Ok(work) };
+    if options.part_size.is_some() && work.sealed() > 0 {
+        return Err(changed(&touched));
+    }
+    context.warn(format!(
+        "started again from the first row: {touched} may have been rewritten since the checkpoint"
+    ));
+    work.discard();
+    Ok(Work::open(output.path(), options.overwrite, options.resume)?)
+}
+
 impl Packs {
-    /// Begins the first pack, or with `--resume` goes on where the checkpoint is.
+    /// Begins the first pack, or goes on where the checkpoint is.
     pub fn open(
         context: &Context,
+        mut work: Work,
         recipe: Entries,
+        files: SourceFiles,
         writer: dspack_write::Options,
     ) -> Result<(Self, Series, Reached)> {
         let (options, output) = (&context.options, output(context));
-        let mut work = Work::open(output.path(), options.overwrite, options.resume)?;
         let is_resumed = work.note().is_some();
-        let (mut reached, totals, seen_len) = note::decode(work.note().unwrap_or_default());
-
-        let terms = note::terms(context, &recipe, &context.seen.take());
-        if is_resumed {
-            note::check_terms(&io::read_to_string(work.file("terms")?.0)?, &terms)?;
-        } else {
+        let Note { mut reached, totals, seen_len, samples } =
+            note::decode(work.note().unwrap_or_default());
+        if !is_resumed {
+            let terms = note::terms(context, &recipe, &files);
             let (mut file, path) = reopen(&mut work, "terms", 0)?;
             file.write_all(terms.as_bytes()).map_err(|error| cannot_write(error, &path))?;
             context.inputs.iter().for_each(|input| context.seen.add_path(input.path()));
         }
         let seen = reopen(&mut work, "seen", seen_len)?;
-        seen::check(&seen.0, &options.progress)?;
         reached.skipped.file = Some(reopen(&mut work, "skipped", reached.skipped.len)?);
 
         let is_part = options.shard.is_some() || options.part_size.is_some();
@@ -88,56 +114,44 @@ impl Packs {
             has_checkpoints: context.seen.is_kept(),
         };
         let series =
-            Series::begin(work, writer, setup).map_err(|error| {
-                match crate::Error::from(error) {
-                    error if is_resumed && matches!(error.kind(), ErrorKind::Io(_)) => {
-                        note::damaged(error)
-                    }
-                    error => error,
+            Series::begin(work, writer, setup).map_err(|error| match Error::from(error) {
+                error if is_resumed && matches!(error.kind(), ErrorKind::Io(_)) => {
+                    note::damaged(error)
                 }
+                error => error,
             })?;
         if !options.overwrite && series.sealed() == 0 {
             output.check_free()?;
         }
-        let (conversion, unseen) = (None, (series.sealed() > 0).then(Vec::new));
-        Ok((
-            Self {
-                recipe,
-                conversion,
-                totals,
-                unseen,
-                seen,
-                seen_len,
-                is_resumed,
-                has_rolled: false,
-            },
-            series,
-            reached,
-        ))
+        if options.part_size.is_some() && !output.part(0).exists() {
+            Older::new(output, &series.work_folder()).discard()?;
+        }
+        let packs = Self {
+            recipe,
+            files,
+            samples: is_resumed.then_some(samples),
+            fingerprint: None,
+            totals,
+            unseen: (series.sealed() > 0).then(Vec::new),
+            seen,
+            seen_len,
+            is_resumed,
+        };
+        Ok((packs, series, reached))
     }
 
     pub fn is_resumed(&self) -> bool {
         self.is_resumed
     }
 
-    /// Works out the conversion's hash, from what is the same on every machine.
-    pub fn identify(&mut self, context: &Context, scope: &Scope) -> Result<()> {
-        let options = &context.options;
-        if options.shard.is_none() && options.part_size.is_none() {
-            return Ok(());
-        }
-        let files = || context.inputs.iter().filter(|input| !input.is_folder());
-        let (mut hash, mut sample) = (Xxh3Default::new(), Vec::new());
-        // A pipe that is not sharded is being read already.
-        if let Some(first) = files().find(|input| input.size().is_some()) {
-            let read = first.bytes()?.take(SAMPLE_BYTES).read_to_end(&mut sample);
-            read.map_err(|error| first.blame(error))?;
-        }
-        hash.update(&sample);
-        let sizes: Vec<_> = files().map(|input| input.size()).collect();
-        let shape = (scope.shard.count(), options.part_size, scope.common, context.inputs.len());
-        hash.update(format!("{:?}", (&self.recipe, &options.metadata, shape, sizes)).as_bytes());
-        self.conversion = Some(hash.digest128());
+    /// Works out what the parts will record of their source.
+    pub fn identify(
+        &mut self,
+        context: &Context,
+        source: &dyn Source,
+        scope: &Scope,
+    ) -> Result<()> {
+        self.fingerprint = Fingerprint::take(context, &self.files, source, scope, &self.recipe)?;
         Ok(())
     }
 
@@ -149,7 +163,10 @@ impl Packs {
 
     fn note(&mut self, context: &Context, reached: &Reached) -> Result<Vec<u8>> {
         self.store_seen(context)?;
-        Ok(note::encode(reached, context.options.progress.done(), &self.totals, self.seen_len))
+        // A source that is gone is still read if it is open, but cannot be resumed.
+        let samples = *self.samples.get_or_insert_with(|| self.files.samples(context).unwrap_or(0));
+        let done = context.options.progress.done();
+        Ok(note::encode(reached, done, &self.totals, self.seen_len, samples))
     }
 
     /// Is called after each job, in order.
@@ -167,8 +184,8 @@ impl Packs {
         Ok(())
     }
 
-    /// Seals parts by `seal`, and gives them their names.
-    fn publish(
+    /// Seals parts by `seal`, and makes a checkpoint.
+    fn seal(
         &mut self,
         context: &Context,
         series: &mut Series,
@@ -177,7 +194,7 @@ impl Packs {
     ) -> Result<()> {
         let shard = context.options.shard.unwrap_or(Shard::WHOLE);
         let recipe = &|bounds: &Bounds| {
-            let part = self.conversion.map(|conversion| recipe::part(conversion, shard, bounds));
+            let part = self.fingerprint.map(|it| it.entry(shard, bounds));
             OwnedValue::Object(self.recipe.iter().cloned().chain(part).collect())
         };
         for report in seal(series, &Labels { recipe, metadata: &context.options.metadata })? {
@@ -187,7 +204,15 @@ impl Packs {
                 unseen.retain(|field| report.unseen.contains(field));
             }
         }
-        Ok(series.publish(&self.note(context, reached)?, |number| output(context).part(number))?)
+        // Only in a shard may the rows that have the field be another run's.
+        if let Some(field) = self.unseen.iter().flatten().next()
+            && series.is_finished()
+            && context.options.shard.is_none()
+        {
+            return Err(Error::data(format!("no row has the field {}", quote(field)))
+                .with_hint("check `--key`, `--index` and `--type`"));
+        }
+        series.checkpoint(|| self.note(context, reached))
     }
 
     /// Ends a part that is full.
@@ -197,10 +222,13 @@ impl Packs {
         series: &mut Series,
         reached: &Reached,
     ) -> Result<()> {
-        if !std::mem::replace(&mut self.has_rolled, true) && context.options.overwrite {
-            older::remove_last_part(output(context), self.conversion)?;
+        self.seal(context, series, reached, Series::roll)?;
+        let output = output(context);
+        // An older series stays whole until the new one is.
+        if context.options.overwrite && !series.has_published() && output.part(0).exists() {
+            return Ok(());
         }
-        self.publish(context, series, reached, Series::roll)
+        Ok(series.publish(|number| output.part(number))?)
     }
 
     /// Ends the last part, and says in `summary` what was written.
@@ -214,16 +242,20 @@ impl Packs {
         context.options.progress.check()?;
         context.check_sources()?;
         let staged = reached.skipped.stage(output(context))?;
-        self.publish(context, &mut series, &reached, |series, labels| {
-            match series.is_finished() {
-                true => Ok(Vec::new()),
-                false => series.finish(labels).map(|report| vec![report]),
-            }
+        self.seal(context, &mut series, &reached, |series, labels| match series.is_finished() {
+            true => Ok(Vec::new()),
+            false => series.finish(labels).map(|report| vec![report]),
         })?;
         let (output, count) = (output(context), series.sealed());
-        let late = |error: crate::Error| error.during("the new pack is in place");
+        let late = |error: Error| error.during("the new pack is in place");
         if context.options.overwrite && context.options.part_size.is_some() {
-            older::remove_parts_from(output, count).map_err(late)?;
+            Older::new(output, &series.work_folder())
+                .replace(&mut series, context.options.resume)?;
+        } else {
+            series.publish(|number| output.part(number))?;
+            if context.options.part_size.is_some() {
+                Older::new(output, &series.work_folder()).discard()?;
+            }
         }
         summary.skipped_list = skipped::publish(staged, output).map_err(late)?;
         (summary.skipped, summary.first_skipped) = (reached.skipped.count, reached.skipped.first);

@@ -7,6 +7,7 @@ use dspack::format::Cursor;
 use dspack_write::{Origin, Report};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::SourceFiles;
 use crate::context::Context;
 use crate::recipe::Entries;
 use crate::skipped::SkipList;
@@ -58,7 +59,23 @@ impl Totals {
     }
 }
 
-pub(super) fn encode(reached: &Reached, done: u64, totals: &Totals, seen_len: u64) -> Vec<u8> {
+/// What a checkpoint holds of the conversion.
+pub(super) struct Note {
+    pub reached: Reached,
+    pub totals: Totals,
+    /// The length of the list of files that were read.
+    pub seen_len: u64,
+    /// See [`SourceFiles::samples`].
+    pub samples: u128,
+}
+
+pub(super) fn encode(
+    reached: &Reached,
+    done: u64,
+    totals: &Totals,
+    seen_len: u64,
+    samples: u128,
+) -> Vec<u8> {
     let Reached { next, names, has_embedded, ref skipped, .. } = *reached;
     let numbers = [next.source.into(), next.position, names, has_embedded.into(), done]
         .into_iter()
@@ -66,26 +83,29 @@ pub(super) fn encode(reached: &Reached, done: u64, totals: &Totals, seen_len: u6
         .chain(totals.oddities);
     numbers
         .flat_map(u64::to_le_bytes)
+        .chain(samples.to_le_bytes())
         .chain(skipped.first.iter().flat_map(|it| it.bytes()))
         .collect()
 }
 
 /// Gives what [`encode`] was given.
-pub(super) fn decode(note: &[u8]) -> (Reached, Totals, u64) {
+pub(super) fn decode(note: &[u8]) -> Note {
     let mut cursor = Cursor(note);
     let mut number = || cursor.u64().unwrap_or_default();
     let [source, position, names, has_embedded, done] = [(); 5].map(|()| number());
     let [count, len, seen_len, rows, bytes] = [(); 5].map(|()| number());
     let totals = Totals { rows, bytes, oddities: [(); 4].map(|()| number()) };
+    let samples = u128::from_le_bytes(cursor.array().unwrap_or_default());
     let first = (count > 0).then(|| String::from_utf8_lossy(cursor.0).into_owned());
     let (next, skipped) =
         (Origin { source: source as u32, position }, SkipList { count, first, len, file: None });
-    (Reached { next, names, has_embedded: has_embedded != 0, skipped, done }, totals, seen_len)
+    let reached = Reached { next, names, has_embedded: has_embedded != 0, skipped, done };
+    Note { reached, totals, seen_len, samples }
 }
 
 /// A line for everything that a run must have in common with the one that it goes on from: a hash,
-/// and what to call it. `opened` lists the files that the source has opened beside its inputs.
-pub(super) fn terms(context: &Context, recipe: &Entries, opened: &[u8]) -> String {
+/// and what to call it.
+pub(super) fn terms(context: &Context, recipe: &Entries, files: &SourceFiles) -> String {
     let options = &context.options;
     // Recordings are told apart by their paths, as they were given and from the root.
     let spelled = |path: &Path| format!("{path:?} {:?}", std::path::absolute(path).ok());
@@ -103,7 +123,7 @@ pub(super) fn terms(context: &Context, recipe: &Entries, opened: &[u8]) -> Strin
         ("`--root`", format!("{:?}", options.root.as_deref().map(spelled))),
         ("`--run-commands`", options.run_commands.to_string()),
         ("the list of sources", sources.join("\n")),
-        ("a file that belongs to the source", xxh3_128(opened).to_string()),
+        ("the list of the source's files", files.paths().map(spelled).collect()),
     ];
     let all = from_recipe.chain(others.map(|(name, value)| (name.into(), value)));
     all.map(|(name, value)| format!("{:032x} {name}\n", xxh3_128(value.as_bytes()))).collect()

@@ -1,8 +1,8 @@
-//! The size and time of every file that a conversion has read, so that a later run notices a change.
+//! The size and times of every file that a conversion has read, so that a later run notices a change.
 
 use std::fs::{self, Metadata};
 use std::io::{BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::UNIX_EPOCH;
 
@@ -12,7 +12,7 @@ use crate::input::quoted;
 use crate::syntax::wtf8;
 use crate::{Progress, Result};
 
-/// Entries that are not in the work folder yet: a stamp, a path's length, and the path.
+/// Entries that are not in the work folder yet: a stamp, a [`status_time`], a path's length, and the path.
 pub(crate) struct Seen(Option<Mutex<Vec<u8>>>);
 
 /// A file's size, and when it last changed.
@@ -24,6 +24,22 @@ impl Stamp {
         let time = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
         Self([metadata.len(), time.map_or(0, |time| time.as_nanos() as u64)].map(u64::to_le_bytes))
     }
+
+    pub fn size(self) -> u64 {
+        u64::from_le_bytes(self.0[0])
+    }
+}
+
+/// When the file was last written, replaced, linked or given other rights. No program can set it back.
+fn status_time(metadata: &Metadata) -> [u8; 8] {
+    #[cfg(unix)]
+    let time = {
+        use std::os::unix::fs::MetadataExt;
+        metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec())
+    };
+    #[cfg(windows)]
+    let time = std::os::windows::fs::MetadataExt::creation_time(metadata);
+    time.to_le_bytes()
 }
 
 impl Seen {
@@ -40,6 +56,7 @@ impl Seen {
         if let Some(entries) = self.0.as_ref().filter(|_| metadata.is_file()) {
             let (path, mut entries) = (wtf8::from_os(path.as_os_str()), lock(entries));
             entries.extend(Stamp::of(metadata).0.as_flattened());
+            entries.extend(status_time(metadata));
             entries.extend((path.len() as u64).to_le_bytes());
             entries.extend_from_slice(&path);
         }
@@ -60,18 +77,22 @@ impl Seen {
     }
 }
 
-/// Fails at the first file in `entries` that is not as it was.
-pub(super) fn check(entries: impl Read, progress: &Progress) -> Result<()> {
-    let (mut entries, mut head, mut path) = (BufReader::new(entries), [[0; 8]; 3], Vec::new());
+/// Fails at the first file in `entries` with another [`Stamp`]. Gives the first with another
+/// [`status_time`], which may or may not hold other bytes.
+pub(super) fn check(entries: impl Read, progress: &Progress) -> Result<Option<PathBuf>> {
+    let mut entries = BufReader::new(entries);
+    let mut head = [[0; 8]; 4];
+    let mut touched = None;
     while entries.read_exact(head.as_flattened_mut()).is_ok() {
         progress.check()?;
-        let [size, time, len] = head;
-        path.clear();
+        let [size, time, status, len] = head;
+        let mut path = Vec::new();
         entries.by_ref().take(u64::from_le_bytes(len)).read_to_end(&mut path)?;
         let path = wtf8::to_path(&path);
-        if !fs::metadata(&path).is_ok_and(|metadata| Stamp::of(&metadata).0 == [size, time]) {
-            return Err(changed(&quoted(&path)));
+        let metadata = fs::metadata(&path).ok().filter(|it| Stamp::of(it).0 == [size, time]);
+        if status_time(&metadata.ok_or_else(|| changed(&quoted(&path)))?) != status {
+            touched.get_or_insert_with(|| path.to_path_buf());
         }
     }
-    Ok(())
+    Ok(touched)
 }

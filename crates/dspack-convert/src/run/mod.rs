@@ -37,6 +37,8 @@ const JOB_BYTES_WHEN_SKIPPING: usize = 256 << 10;
 pub(crate) struct Job<W> {
     source: usize,
     bytes: usize,
+    /// About what it holds in memory while its rows are built.
+    memory: usize,
     share: u64,
     work: W,
 }
@@ -45,7 +47,12 @@ impl<W> Job<W> {
     /// `work` is what the source needs to build the rows, and `bytes` its size without the files
     /// that it names. `share` is its part of the total that the source gave to `Progress`.
     pub fn new(bytes: usize, share: u64, work: W) -> Self {
-        Self { source: 0, bytes, share, work }
+        Self { source: 0, bytes, memory: bytes, share, work }
+    }
+
+    /// For one that also holds its payloads.
+    pub fn holding(self, memory: usize) -> Self {
+        Self { memory, ..self }
     }
 
     pub fn into_work(self) -> W {
@@ -190,22 +197,28 @@ impl<'a> Run<'a> {
                 has_ended.fetch_or(job.is_none(), Relaxed);
                 job
             });
-            intake.extend(jobs, build_job, |outcome: Outcome| {
-                outcome.surveyed.iter().for_each(|&place| survey.add(place));
-                survey.names = survey.names.wrapping_add(outcome.earlier_names);
-                *unseen_names = unseen_names.wrapping_sub(outcome.earlier_names);
-                let Some(last) = outcome.taken else { return Ok(()) };
-                check_names(*unseen_names)?;
-                reached.next = Origin { position: last.position.saturating_add(1), ..last };
-                reached.names = reached.names.wrapping_add(outcome.names);
-                reached.has_embedded = reached.has_embedded
-                    || progress.rows() > 0 && embedders.iter().all(|it| it.check_used().is_ok());
-                reached.skipped.append(outcome.skips)?;
-                match (&mut *packs, &watch) {
-                    (Some(packs), Some(watch)) => packs.save_if_due(context, watch, reached),
-                    _ => Ok(()),
-                }
-            })?;
+            intake.extend_sized(
+                jobs,
+                |job| job.memory,
+                build_job,
+                |outcome: Outcome| {
+                    outcome.surveyed.iter().for_each(|&place| survey.add(place));
+                    survey.names = survey.names.wrapping_add(outcome.earlier_names);
+                    *unseen_names = unseen_names.wrapping_sub(outcome.earlier_names);
+                    let Some(last) = outcome.taken else { return Ok(()) };
+                    check_names(*unseen_names)?;
+                    reached.next = Origin { position: last.position.saturating_add(1), ..last };
+                    reached.names = reached.names.wrapping_add(outcome.names);
+                    reached.has_embedded = reached.has_embedded
+                        || progress.rows() > 0
+                            && embedders.iter().all(|it| it.check_used().is_ok());
+                    reached.skipped.append(outcome.skips)?;
+                    match (&mut *packs, &watch) {
+                        (Some(packs), Some(watch)) => packs.save_if_due(context, watch, reached),
+                        _ => Ok(()),
+                    }
+                },
+            )?;
             match (&mut *intake, &mut *packs) {
                 (Target::Series(series), Some(packs)) if is_full() => {
                     packs.roll(context, series, reached)?

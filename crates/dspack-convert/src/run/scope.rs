@@ -49,6 +49,17 @@ pub(crate) struct Scope {
     pub is_survey: bool,
     /// What all shards have found out about the sources, and so must agree on.
     pub common: [u64; 2],
+    /// The inputs that the shard starts and ends in the middle of, if their rows had to be counted.
+    pub cuts: [Option<Cut>; 2],
+}
+
+/// What a survey has found in an input that two shards share.
+#[derive(Clone, Copy)]
+pub(crate) struct Cut {
+    pub input: usize,
+    pub rows: u64,
+    /// A hash of the names of the rows' files.
+    pub names: u64,
 }
 
 /// The places of some rows.
@@ -97,6 +108,7 @@ impl Scope {
             first_input: 0,
             is_survey: false,
             common: [0; 2],
+            cuts: [None; 2],
         }
     }
 
@@ -131,7 +143,14 @@ impl Scope {
                 let at = |fraction| found.place_at(fraction).unwrap_or(own.end);
                 own = at(portion.start)..at(portion.end);
                 if context.inputs.len() == 1 {
-                    scope.common = [found.rows, found.names];
+                    scope.common = [found.rows, if input.is_folder() { found.names } else { 0 }];
+                }
+                let cut = Some(Cut { input: number, rows: found.rows, names: found.names });
+                if !portion.start.is_zero() {
+                    scope.cuts[0] = cut;
+                }
+                if !portion.end.is_one() {
+                    scope.cuts[1] = cut;
                 }
             }
             (start, end) = (start.min(own.start), own.end);
@@ -154,7 +173,7 @@ impl Scope {
     }
 
     pub fn hashes_names(&self, context: &Context, source: usize) -> bool {
-        self.division == Division::Files && context.inputs[source].is_folder()
+        self.division == Division::Files && (self.is_survey || context.inputs[source].is_folder())
     }
 
     /// Whether every row of the sources is taken. If not, what no row has used is not left over.

@@ -90,6 +90,11 @@ pub(crate) trait Source {
         Division::Whole
     }
 
+    /// Whether a file of this name in a folder can be in a row, for [`Division::Files`].
+    fn takes_file(&self, _name: &[u8]) -> bool {
+        true
+    }
+
     /// Looks at all inputs once, before any row is read.
     fn prepare(&mut self, _context: &Context, _threads: usize) -> Result<()> {
         Ok(())

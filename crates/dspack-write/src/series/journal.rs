@@ -99,6 +99,10 @@ impl Journal {
                 len += 8 + record.len() as u64;
             }
         }
+        if len == 0 {
+            // A first record of another layout may have been applied in part.
+            checkpoint = Checkpoint::default();
+        }
         let (number, files) = (checkpoint.draft.number, Vec::new());
         let Saved { heap_len, ref chunks, .. } = checkpoint.draft;
         let size = heap_len + chunks.last().map_or(0, |last| last.offset + last.len);

@@ -55,6 +55,21 @@ impl Work {
         self.checkpoint.as_ref().map(|checkpoint| &checkpoint.note[..])
     }
 
+    /// How many parts were whole at the last checkpoint.
+    pub fn sealed(&self) -> u64 {
+        self.journal.number
+    }
+
+    /// The folder's path.
+    pub fn path(&self) -> PathBuf {
+        self.folder.claim.join("")
+    }
+
+    /// Removes the folder with its checkpoint.
+    pub fn discard(mut self) {
+        self.folder.claim.is_kept = false;
+    }
+
     /// A file of the caller's own, which is synced before each checkpoint, and its path.
     pub fn file(&mut self, name: &str) -> Result<(File, PathBuf)> {
         let path = self.folder.claim.join(name);
@@ -89,6 +104,8 @@ pub struct Series {
     setup: Setup,
     /// Parts before this one have their names.
     published: u64,
+    /// Parts before this one have no spill files any more.
+    checkpointed: u64,
     /// Parts before this one were finished by an earlier run.
     inherited: u64,
     /// Last, so that its files are closed when it is removed.
@@ -128,7 +145,8 @@ impl Series {
         let mode = if counts_later { Mode::WriteAndCountLater } else { Mode::Write };
         let (intake, journal) = (Intake::new(options, mode)?, Arc::new(Mutex::new(journal)));
         let workspace = Workspace::Beside(folder);
-        let mut series = Self { intake, journal, setup, published: 0, inherited, workspace };
+        let mut series =
+            Self { intake, journal, setup, published: 0, checkpointed: 0, inherited, workspace };
         let Some(Checkpoint { draft, earlier_rows, counts, is_finished, .. }) = checkpoint else {
             return series.start(Saved::new(0)).map(|()| series);
         };
@@ -193,7 +211,7 @@ impl Series {
     }
 
     /// Seals the part that is full, and any others that its surplus rows fill. The next checkpoint
-    /// must be made by [`Series::publish`].
+    /// must be made by [`Series::checkpoint`].
     pub fn roll(&mut self, labels: &Labels) -> Result<Vec<Report>> {
         let cut = lock(&self.shared.sink).draft().cut;
         let (Some(cut), Some(limit)) = (cut, self.setup.part_size) else { return Ok(Vec::new()) };
@@ -231,29 +249,49 @@ impl Series {
         self.seal(taken, &bounds, labels)
     }
 
-    /// Makes a checkpoint, waits for it, and gives the whole parts their names in the output's folder.
-    pub fn publish(&mut self, note: &[u8], name: impl Fn(u64) -> PathBuf) -> Result<()> {
+    /// Makes a checkpoint after parts were sealed, and waits for it. `note` is asked only if one is needed.
+    pub fn checkpoint<E: From<Error>>(
+        &mut self,
+        note: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<(), E> {
         let is_needless = self.is_finished() && lock(&self.journal).is_empty();
         let mut sink = lock(&self.intake.shared.sink);
         let mut journal = lock(&self.journal);
         journal.wait()?;
         if self.setup.has_checkpoints && !is_needless {
-            journal.save(&mut sink, note)?;
+            journal.save(&mut sink, &note()?)?;
             journal.wait()?;
         }
-        self.shared.progress.check()?;
-        for number in self.published..journal.number {
+        for number in self.checkpointed..journal.number {
+            for spill in SPILL_NAMES {
+                let _ = fs::remove_file(self.folder().claim.join(&format!("{spill}-{number}")));
+            }
+        }
+        self.checkpointed = journal.number;
+        Ok(self.shared.progress.check()?)
+    }
+
+    /// Gives the parts that the last checkpoint calls whole their names in the output's folder.
+    pub fn publish(&mut self, name: impl Fn(u64) -> PathBuf) -> Result<()> {
+        for number in self.published..self.checkpointed {
             if number < self.inherited {
                 self.folder().publish_again(number, &name(number))?;
             } else {
                 self.folder().publish(number, &name(number))?;
             }
-            for spill in SPILL_NAMES {
-                let _ = fs::remove_file(self.folder().claim.join(&format!("{spill}-{number}")));
-            }
         }
-        self.published = journal.number;
+        self.published = self.checkpointed;
         Ok(())
+    }
+
+    /// Whether any part has left the work folder, in this run or an earlier one.
+    pub fn has_published(&self) -> bool {
+        !self.folder().pack(0).exists()
+    }
+
+    /// The path of the work folder.
+    pub fn work_folder(&self) -> PathBuf {
+        self.folder().claim.join("")
     }
 
     /// Removes the work folder, which is of no more use.

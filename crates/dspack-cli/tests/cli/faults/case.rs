@@ -17,12 +17,24 @@ pub struct Case {
     pub new: Tree,
 }
 
-/// Without the work folders.
-pub fn outputs(tree: &Tree) -> Tree {
+/// Where the older parts are kept while they are replaced.
+pub const OLDER: &str = ".a-.dspack.old";
+
+/// Without the hidden folders.
+fn visible(tree: &Tree) -> Tree {
     tree.iter()
         .filter(|(path, _)| !path.starts_with('.'))
         .map(|(a, b)| (a.clone(), b.clone()))
         .collect()
+}
+
+/// What is read: the older parts for as long as they are kept, and else all that is visible.
+pub fn outputs(tree: &Tree) -> Tree {
+    if !tree.contains_key(OLDER) {
+        return visible(tree);
+    }
+    let name = |path: &str| Some(path.strip_prefix(OLDER)?.strip_prefix('/')?.to_owned());
+    tree.iter().filter_map(|(path, bytes)| Some((name(path)?, bytes.clone()))).collect()
 }
 
 impl Case {
@@ -76,14 +88,17 @@ impl Case {
     /// Each output is the old one or the new one, and a mix of parts does not pass for a series.
     #[track_caller]
     pub fn assert_this_or_new(&self, old: &Tree, tree: &Tree, context: &str) {
-        let (found, new) = (outputs(tree), &self.new);
+        let (found, new) = (visible(tree), &self.new);
+        if self.has_parts() && !self.old.is_empty() {
+            let read = outputs(tree);
+            assert!([old, new].contains(&&read), "no series is whole {context}");
+        }
         if found == *old || found == *new {
             return;
         }
-        let last_old_part = old.keys().next_back().filter(|_| self.has_parts());
         for path in found.keys().chain(old.keys()).chain(new.keys()) {
             let is_right = [old.get(path), new.get(path)].contains(&found.get(path))
-                || Some(path) == last_old_part && !found.contains_key(path);
+                || tree.contains_key(OLDER);
             assert!(is_right, "{path} is neither old nor new {context}");
         }
         if self.has_parts() {

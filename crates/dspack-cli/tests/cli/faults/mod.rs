@@ -9,7 +9,7 @@ mod races;
 mod shim;
 mod sources;
 
-use case::{Case, outputs};
+use case::{Case, OLDER, outputs};
 use disk::{Change, History};
 use fastrand::Rng;
 use libc::{SIGKILL, SIGTERM};
@@ -35,8 +35,9 @@ fn assert_tells_the_truth(case: &Case, run: &Run) {
         assert!(is_untouched != is_in_place || case.has_parts(), "{context}");
     }
     if tree != outputs(&tree) {
-        let may_leave_work =
-            case.command.contains("--resume") || run.met.as_ref().unwrap().name == "remove";
+        let may_leave_work = case.command.contains("--resume")
+            || run.met.as_ref().unwrap().name == "remove"
+            || tree.contains_key(OLDER) && run.ran.stderr.contains("No space left");
         assert!(may_leave_work, "{:?} is left {context}", tree.keys());
         case.assert_recovers(&context);
     }

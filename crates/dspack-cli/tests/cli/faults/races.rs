@@ -107,7 +107,7 @@ fn a_pack_that_is_still_linked_to_its_work_folder_is_not_written_again() {
     kill_at(&case, "sync-folder", 0);
     // That of a still earlier run, which was killed before its first checkpoint was whole.
     case.scratch.write(&format!("out/{}/journal", work_folder(&case)), "");
-    case.scratch.run(case.command).fails(2).says(&["already exists"]);
+    case.scratch.run(case.command).ok().says(&["nothing to do"]);
     assert!(outputs(&case.tree()) == case.new);
 }
 
@@ -141,5 +141,27 @@ fn a_hangup_ends_a_conversion_unless_it_is_ignored() {
         let watch = Watch { calls: "write", ..case.watch() };
         let run = watch.run_command(command, Some((0, Fault::Signal(SIGHUP))));
         assert!(run.ran.status == Some(status) && case.tree() == *expected, "{}", run.describe());
+    }
+}
+
+#[test]
+fn a_set_reads_the_older_parts_until_all_new_ones_are_in_place() {
+    let case = Case::new(
+        &["convert old -o out/a.dspack --part-size 100K"],
+        "convert new -o out/a.dspack --part-size 50K --overwrite --resume",
+    );
+    let read =
+        || ["out", "out/a-*"].map(|set| case.scratch.run(&format!("cat {set} --hex")).ok().stdout);
+    let new = read();
+    case.reset();
+    let old = read();
+    // One rename keeps the older parts, three name the new ones, and one ends the older series.
+    for rename in 0..5 {
+        case.reset();
+        kill_at(&case, "rename", rename);
+        assert!(read() == old, "rename {rename}");
+        case.scratch.run(&case.command.replace("--overwrite", ""));
+        assert!([&old, &new].contains(&&read()), "rename {rename}");
+        case.assert_recovers(&format!("after a kill at rename {rename}"));
     }
 }

@@ -146,6 +146,10 @@ impl Source for ImageFolder {
         Division::Files
     }
 
+    fn takes_file(&self, name: &[u8]) -> bool {
+        is_image(name)
+    }
+
     fn read(&mut self, run: &mut Run) -> Result<()> {
         run.intake.add_metadata("classes", |row| {
             row.begin_list()?;
