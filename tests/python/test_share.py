@@ -100,6 +100,25 @@ def size_of(shared: object) -> int:
     return len(pickle.dumps(shared))
 
 
+def test_a_view_leaves_the_rest_of_its_tensor_behind() -> None:
+    import torch
+
+    features = torch.randn(100, 256)
+    views = [
+        (features[3], features[:, 7], features[5, 5], features.bfloat16()[2]),
+        types.SimpleNamespace(row=torch.nn.Parameter(features[4])),
+    ]
+    shared = dspack.share(views)
+    assert size_of(shared) < features.nbytes / 8
+    assert all(torch.equal(found, view) for found, view in zip(shared[0], views[0], strict=True))
+    found = shared[1].row
+    assert (type(found), found.requires_grad) == (torch.nn.Parameter, True)
+    assert torch.equal(found, features[4])
+    rows = dspack.share([(features[i], i) for i in range(len(features))])
+    assert size_of(rows) < 2 * features.nbytes
+    assert rows[3][0].untyped_storage().nbytes() == features[3].nbytes
+
+
 COMMON = {
     "dict": {"classes": list(range(20_000))},
     "text": "long " * 20_000,

@@ -197,7 +197,9 @@ def as_tensor_or_pickle(value: Any) -> Stored:
         return value.tobytes(), dtype, value.shape
     import pickle
 
+    from ._pickles import dumps
+
     try:
-        return pickle.dumps(value, pickle.HIGHEST_PROTOCOL), "pickle", ()
+        return dumps(value), "pickle", ()
     except (pickle.PicklingError, AttributeError, TypeError) as error:
         raise TypeError(f"only what pickles can be shared: {error}") from error
