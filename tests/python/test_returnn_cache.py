@@ -11,6 +11,7 @@ import stat
 import subprocess
 import sys
 import tempfile
+import time
 import zipfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -193,6 +194,98 @@ def test_a_truncated_pack_is_made_again(cache: Path) -> None:
     assert pack.read_bytes() == whole
 
 
+def corpus(folder: Path, name: str, text: str = "cat") -> str:
+    """Its pack takes a little over 100 kB."""
+    members = {
+        f"{name}.txt": [entry("a", text, file="f")],
+        f"{name}/f": clip("b.wav") + bytes(10**5),
+    }
+    return write_zip(folder / f"{name}.zip", members)
+
+
+def cached_texts(cache: Path) -> list[str]:
+    return sorted(dspack.open(path)[0]["text"] for path in packs(cache))
+
+
+def test_a_new_version_of_a_zip_replaces_the_old_pack(cache: Path, tmp_path: Path) -> None:
+    read_epoch(ours(corpus(tmp_path, "other", "other")))
+    for version in "abcde":
+        assert texts(read_epoch(ours(corpus(tmp_path, "x", version)))) == [version]
+        assert cached_texts(cache) == [version, "other"]
+
+
+def test_a_pack_that_a_copy_of_the_zip_still_needs_is_not_outdated(
+    cache: Path, tmp_path: Path
+) -> None:
+    read_epoch(ours(shutil.copy(corpus(tmp_path, "x", "old"), tmp_path / "copy.zip")))
+    for version in "old", "new":
+        read_epoch(ours(corpus(tmp_path, "x", version)))
+    assert cached_texts(cache) == ["new", "old"]
+
+
+@pytest.mark.parametrize("given_by", ["option", "variable"])
+def test_the_least_recently_used_packs_go_at_the_bound(
+    given_by: str, cache: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    read_epoch(ours(corpus(tmp_path, "a", "a"), audio=RAW_AUDIO))
+    bound = packs(cache)[0].stat().st_size * 5 // 2
+    options = {"cache_size": bound} if given_by == "option" else {}
+    monkeypatch.setenv("DSPACK_CACHE_SIZE", f"{bound // 1024}K" if given_by == "variable" else "9G")
+    corpus(tmp_path, "b", "b"), corpus(tmp_path, "c", "c")
+    for name in "bac":
+        read_epoch(ours(tmp_path / f"{name}.zip", audio=RAW_AUDIO, **options))
+    assert cached_texts(cache) == ["a", "c"]
+
+
+def test_by_default_the_cache_takes_half_of_the_space(
+    cache: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    def small_disk(_: Path) -> SimpleNamespace:
+        return SimpleNamespace(free=10**6 - sum(it.stat().st_size for it in packs(cache)))
+
+    monkeypatch.setattr(shutil, "disk_usage", small_disk)
+    for name in "abcdefg":
+        read_epoch(ours(corpus(tmp_path, name, name), audio=RAW_AUDIO))
+    assert 300_000 < sum(path.stat().st_size for path in packs(cache)) <= 500_000
+
+
+def test_a_pack_that_is_being_read_stays(cache: Path, tmp_path: Path) -> None:
+    reader = ours(corpus(tmp_path, "x", "old"), cache_size=1)
+    read_epoch(reader)
+    read_epoch(ours(corpus(tmp_path, "x", "new"), cache_size=1))
+    assert cached_texts(cache) == ["new", "old"]
+    assert texts(read_epoch(reader)) == ["old"]
+    del reader
+    read_epoch(ours(corpus(tmp_path, "y", "last"), cache_size=1))
+    assert cached_texts(cache) == ["last"]
+
+
+def test_what_was_not_used_for_a_month_goes(cache: Path, tmp_path: Path) -> None:
+    read_epoch(ours(corpus(tmp_path, "x", "forgotten")))
+    own = packs(cache)[0].with_name("notes.txt")
+    own.write_text("not dspack's")
+    for path in cache.glob("*/*"):
+        os.utime(path, (time.time() - 31 * 24 * 3600,) * 2)
+    read_epoch(ours(corpus(tmp_path, "y", "recent")))
+    assert cached_texts(cache) == ["recent"]
+    assert own.exists()
+    assert len(list(cache.glob("*/*"))) == 3
+
+
+@pytest.mark.parametrize("damaged", [b"RIFF"])
+def test_a_damaged_pack_is_made_again(damaged: bytes, cache: Path, tmp_path: Path) -> None:
+    members = {"x.txt": [entry("the/tag", "some words", file="f")], "x/f": clip("b.wav")}
+    path = write_zip(tmp_path / "x.zip", members)
+    expected = read_epoch(ours(path, audio=RAW_AUDIO))
+    (pack,) = packs(cache)
+    whole = pack.read_bytes()
+    assert damaged in whole
+    pack.unlink()
+    pack.write_bytes(whole.replace(damaged, b"j" + damaged[1:]))
+    assert read_epoch(ours(path, audio=RAW_AUDIO)) == expected
+    assert pack.read_bytes() == whole
+
+
 def test_a_failed_conversion_leaves_nothing(cache: Path) -> None:
     with pytest.raises(dspack.Error, match="the ZIP holds none"):
         read_epoch(ours(OGGZIP / "noaudio.zip", audio=RAW_AUDIO))
@@ -206,13 +299,19 @@ def test_only_a_dead_builders_work_is_removed(cache: Path) -> None:
     pack.unlink()
     import fcntl
 
-    work = [pack.with_name(f".{pack.name}.tmp-{name}0000") for name in ("dead", "live")]
+    # Of this pack and of another.
+    names = (
+        f"{pack.name}.tmp-dead0000",
+        f"{'0' * 32}.dspack.tmp-dead0000",
+        f"{pack.name}.tmp-live0000",
+    )
+    work = [pack.with_name(f".{name}") for name in names]
     for folder in work:
         (folder / "spill").mkdir(parents=True)
-    with open(work[1] / "lock", "w") as lock:
+    with open(work[2] / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         read_epoch(ours(CORPUS))
-    assert [folder.exists() for folder in work] == [False, True]
+    assert [folder.exists() for folder in work] == [False, False, True]
 
 
 @posix_only

@@ -179,6 +179,19 @@ def test_the_cache_goes_by_content(corpus, tmp_path, cache, monkeypatch):
     assert exact(ours([path]).get_data_by_seq_tag("a/ü0", "data")[0, 0]) == exact(np.float32(42))
 
 
+def test_a_damaged_pack_is_made_again(corpus, cache):
+    files = [corpus[0][0]]
+    expected = read_epoch(ours(files), 1)
+    numbers = ours(files).get_data_by_seq_tag("a/ü0", "data").tobytes()
+    (pack,) = cache.rglob("*.dspack")
+    whole = pack.read_bytes()
+    assert numbers in whole
+    pack.unlink()
+    pack.write_bytes(whole.replace(numbers, bytes([numbers[0] ^ 1]) + numbers[1:]))
+    assert read_epoch(ours(files), 1) == expected
+    assert pack.read_bytes() == whole
+
+
 def test_files_that_do_not_go_together(corpus, tmp_path):
     wider = write(tmp_path / "wider.hdf", ["w"], dim=4)
     with pytest.raises(

@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
@@ -21,50 +22,100 @@ from returnn.log import log
 
 import dspack
 from dspack._claim import building
+from dspack._file_state import file_digest, file_state
+from dspack._native import ReadLock, parse_size
+
+from ._eviction import evict
 
 _ELSEWHERE = "choose another folder with cache_dir= or DSPACK_CACHE"
 # A file that changed more recently could change again without its times moving.
 _SETTLED_NS = 2 * 10**9
+# The folders that this process has tidied. It does so once, and again for each conversion.
+_tidied: set[Path] = set()
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How one source becomes a pack."""
+
+    source: str
+    options: object
+    """With the source's path, they name the pack that a newer one outdates."""
+    key: str
+    """Covers everything that decides the pack's content."""
+    size: Callable[[], int]
+    """The space that converting needs."""
+    build: Callable[[Path], None]
+    """Gets the path to write, in a folder of its own."""
 
 
 class Cache:
-    """Packs by key. A key must cover everything that decides the pack's content."""
+    """Packs by key, up to a size."""
 
-    def __init__(self, cache_dir: str | os.PathLike[str] | None) -> None:
+    def __init__(self, cache_dir: str | os.PathLike[str] | None, size: int | str | None) -> None:
         parent = cache_dir or os.environ.get("DSPACK_CACHE") or tempfile.gettempdir()
+        if size is None:
+            size = os.environ.get("DSPACK_CACHE_SIZE") or None
+        self._bound = None if size is None else parse_size(str(size))
         self._folder = _private_folder(Path(parent).expanduser().absolute())
 
-    def find(self, key: str, source: str) -> dspack.Pack | None:
-        """The pack, if it is there and opens."""
-        path = self._path(key)
+    def open(self, recipe: Recipe, damaged: CachedPack | None = None) -> CachedPack:
+        """The pack, which one process builds while the others wait. It is never `damaged`."""
+        path = self._folder / f"{recipe.key}.dspack"
+        place = ascii((os.path.realpath(recipe.source), recipe.options)).encode()
+        # Written first, so that no other process takes the new pack for an outdated one.
+        wanted = self._folder / f"{hashlib.sha256(place).hexdigest()[:32]}.{recipe.key}.wanted"
+        wanted.touch()
+        for older in self._folder.glob(f"{wanted.name[:32]}.*.wanted"):
+            if older != wanted:
+                older.unlink(missing_ok=True)
+        found = self._find(recipe, path, damaged)
+        if found is None:
+            with building(path) as draft:
+                try:
+                    found = self._find(recipe, path, damaged) or self._build(recipe, path, draft)
+                except BaseException:
+                    wanted.unlink(missing_ok=True)
+                    raise
+                # A builder that failed before this one has removed it.
+                wanted.touch()
+        elif self._folder not in _tidied:
+            self._evict(0)
+        return found
+
+    def _find(self, recipe: Recipe, path: Path, damaged: CachedPack | None) -> CachedPack | None:
         try:
-            pack = dspack.open(path)
+            found = CachedPack(self, recipe, path)
         except FileNotFoundError:
             return None
         except dspack.Error as error:
-            _log(log.v2, f"the cached copy of {source} will be replaced: {error}")
+            _log(log.v2, f"the cached copy of {recipe.source} will be replaced: {error}")
             return None
-        _log(log.v4, f"reading {source} from {path} ({_size(path.stat().st_size)})")
-        return pack
+        if damaged is not None and os.path.samestat(found.status, damaged.status):
+            return None
+        _log(log.v4, f"reading {recipe.source} from {path} ({_size(found.status.st_size)})")
+        return found
 
-    def find_or_build(
-        self, key: str, source: str, size: int, build: Callable[[Path], None]
-    ) -> dspack.Pack:
-        """The pack, for which one process calls ``build`` while the others wait.
+    def _build(self, recipe: Recipe, path: Path, draft: Path) -> CachedPack:
+        size = recipe.size()
+        self._evict(size)
+        self._require_space(recipe.source, size)
+        _log(log.v2, f"converting {recipe.source} into {self._folder}")
+        recipe.build(draft)
+        draft.chmod(0o600)
+        # Locked before it gets its name, so that it cannot be evicted in between.
+        lock = ReadLock(draft) if sys.platform != "win32" else None
+        draft.replace(path)
+        built = CachedPack(self, recipe, path)
+        del lock
+        _log(log.v2, f"converted {recipe.source} to {path} ({_size(built.status.st_size)})")
+        self._evict(0)
+        return built
 
-        ``build`` gets the path to write, in a folder of its own, and needs up to ``size`` bytes.
-        """
-        path = self._path(key)
-        with building(path) as draft:
-            if (pack := self.find(key, source)) is not None:
-                return pack
-            self._require_space(source, size)
-            _log(log.v2, f"converting {source} into {self._folder}")
-            build(draft)
-            draft.chmod(0o600)
-            draft.replace(path)
-            _log(log.v2, f"converted {source} to {path} ({_size(path.stat().st_size)})")
-            return dspack.open(path)
+    def _evict(self, needed: int) -> None:
+        _tidied.add(self._folder)
+        for path, why in evict(self._folder, self._bound, needed):
+            _log(log.v3, f"removed {path} from the cache: {why}")
 
     def digest(self, source: str) -> str:
         """Of a file's whole content, which is read again only if the file may have changed."""
@@ -78,14 +129,12 @@ class Cache:
             with contextlib.suppress(FileNotFoundError, ValueError):
                 noted_state, digest, end = note.read_text("ascii").split(" ")
                 if (noted_state, end) == (state, "\n"):
+                    note.touch()
                     return digest
             _log(log.v4, f"reading all of {source} to see whether it is in the cache")
             digest = file_digest(source)
             note.write_text(f"{state} {digest} \n", "ascii")
             return digest
-
-    def _path(self, key: str) -> Path:
-        return self._folder / f"{key}.dspack"
 
     def _require_space(self, source: str, size: int) -> None:
         free = shutil.disk_usage(self._folder).free
@@ -97,20 +146,27 @@ class Cache:
             )
 
 
+class CachedPack:
+    """An open pack of the cache. No process evicts it while this object lives."""
+
+    def __init__(self, cache: Cache, recipe: Recipe, path: Path) -> None:
+        self._cache = cache
+        self._recipe = recipe
+        self._lock = ReadLock(path)
+        self.status = path.stat()
+        self.pack: dspack.Pack = dspack.open(path)
+        # Eviction goes by the time of the last use.
+        os.utime(path)
+
+    def repaired(self, error: dspack.Error) -> CachedPack:
+        """The pack made again, by this process or by another that met the damage first."""
+        _log(log.v2, f"the cached copy of {self._recipe.source} will be replaced: {error}")
+        return self._cache.open(self._recipe, self)
+
+
 def cache_key(*parts: object) -> str:
     # With the version, a correction to the converter reaches corpora that are already cached.
     return hashlib.sha256(ascii((dspack.__version__, *parts)).encode()).hexdigest()[:32]
-
-
-def file_digest(path: str) -> str:
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def file_state(path: str) -> tuple[int, ...]:
-    """What changes whenever a file's content does, though also at other times."""
-    found = os.stat(path)
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
 
 
 def require_unchanged(path: str, unchanged: bool) -> None:

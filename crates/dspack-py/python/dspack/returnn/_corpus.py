@@ -26,6 +26,7 @@ class Part(Protocol):
     def tag(self, row: int) -> str: ...
     def tags(self, rows: list[int]) -> list[str]: ...
     def sort_lengths(self, rows: list[int]) -> list[int]: ...
+    def rows_with_tag(self, tag: str) -> list[int]: ...
 
 
 P = TypeVar("P", bound=Part)
@@ -58,11 +59,11 @@ class Corpus(Generic[P]):
 
     def numbers_of(self, tags: Sequence[str]) -> NDArray[np.int64]:
         """Where each tag is. Of entries with one tag, the last counts."""
-        tables = [part.tag_table for part in self._parts if part.tag_table is not None]
+        has_tables = all(part.tag_table is not None for part in self._parts)
         # A tag may be sought in every table, so with many parts one scan is less work.
-        is_cheap = len(tags) * (len(tables) - 1) <= len(self)
-        if self._subset is None and len(tables) == len(self._parts) and is_cheap:
-            last_first = list(zip(self._starts, tables, strict=False))[::-1]
+        is_cheap = len(tags) * (len(self._parts) - 1) <= len(self)
+        if self._subset is None and has_tables and is_cheap:
+            last_first = list(zip(self._starts, self._parts, strict=False))[::-1]
             numbers = np.fromiter((_look_up(tag, last_first) for tag in tags), np.int64, len(tags))
             if (numbers >= 0).all():
                 return numbers
@@ -124,8 +125,8 @@ def primary_table(pack: dspack.Pack, field: str) -> dspack.KeyTable | None:
     return table if table.name == field else None
 
 
-def _look_up(tag: str, tables: list[tuple[int, dspack.KeyTable]]) -> int:
-    for start, table in tables:
-        if rows := table.rows(tag):
+def _look_up(tag: str, parts: Sequence[tuple[int, Part]]) -> int:
+    for start, part in parts:
+        if rows := part.rows_with_tag(tag):
             return start + rows[-1]
     return -1

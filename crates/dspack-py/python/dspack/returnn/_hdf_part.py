@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 import dspack
+from dspack._file_state import file_state
 
-from ._cache import Cache, cache_key, convert, file_state, require_unchanged
+from ._cache import Cache, CachedPack, Recipe, cache_key, convert, require_unchanged
 from ._corpus import primary_table
 from ._dataset import StrPath
+from ._part import PackPart, repairing
 
 _PACK_SIGNATURE = b"\x89DSPACK\n"
 _TAG = "seq_tag"
@@ -35,12 +37,15 @@ class DataKey(NamedTuple):
         return self.dtype == "object" or self.dtype.startswith("|S")
 
 
-def open_pack(path: str, cache_dir: StrPath | None) -> dspack.Pack:
+def open_pack(
+    path: str, cache_dir: StrPath | None, cache_size: int | str | None
+) -> dspack.Pack | CachedPack:
     """The pack at ``path``, or the one that the cache has or makes for that HDF file."""
     with open(path, "rb") as file:
         if file.read(len(_PACK_SIGNATURE)) == _PACK_SIGNATURE:
             return dspack.open(path)
-    cache, state = Cache(cache_dir), file_state(path)
+    cache = Cache(cache_dir, cache_size)
+    state = file_state(path)
     digest = cache.digest(path)
 
     def build(out: Path) -> None:
@@ -49,11 +54,11 @@ def open_pack(path: str, cache_dir: StrPath | None) -> dspack.Pack:
         require_unchanged(path, state == file_state(path) or digest == cache.digest(path))
 
     key = cache_key("hdf", digest)
-    return cache.find(key, path) or cache.find_or_build(key, path, os.path.getsize(path), build)
+    return cache.open(Recipe(path, "hdf", key, lambda: os.path.getsize(path), build))
 
 
-class Part:
-    def __init__(self, pack: dspack.Pack, label: str) -> None:
+class Part(PackPart):
+    def attach(self, pack: dspack.Pack) -> None:
         metadata = pack.metadata
         try:
             self.keys = {
@@ -63,10 +68,9 @@ class Part:
             self.labels: dict[str, list[str]] = metadata["labels"]
         except (KeyError, TypeError, AttributeError):
             raise ValueError(
-                f"{label} was not written for RETURNN's HDFDataset, or converted from such a file:"
-                f" it is {pack!r}"
+                f"{self.label} was not written for RETURNN's HDFDataset, or converted from such a"
+                f" file: it is {pack!r}"
             ) from None
-        self.label = label
         self.tag_table = primary_table(pack, _TAG)
         self._pack = pack
         # Without rows, a pack has no fields to select.
@@ -76,10 +80,12 @@ class Part:
     def __len__(self) -> int:
         return len(self._pack)
 
+    @repairing
     def tag(self, row: int) -> str:
         tag: str = self._views[_TAG][row][_TAG]
         return tag
 
+    @repairing
     def tags(self, rows: list[int]) -> list[str]:
         return [fields[_TAG] for fields in self._views[_TAG].__getitems__(rows)]
 
@@ -87,6 +93,7 @@ class Part:
         first = next(iter(self.keys))
         return [self.length(row, first) for row in rows]
 
+    @repairing
     def length(self, row: int, name: str) -> int:
         key = self.keys[name]
         # A view has the shape, and reads none of the numbers.
@@ -100,6 +107,7 @@ class Part:
         array: NDArray[Any] = value
         return array
 
+    @repairing
     def _value(self, row: int, name: str) -> Any:
         field = self.keys[name].field
         value = self._views[field][row].get(field)

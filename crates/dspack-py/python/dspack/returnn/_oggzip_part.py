@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import dspack
 
+from ._cache import CachedPack
 from ._corpus import primary_table
+from ._part import PackPart, repairing
 
 _TAG_FIELDS = ("seq_name", "file")
 _FIELDS = (*_TAG_FIELDS, "text", "duration", "audio")
@@ -20,25 +22,32 @@ class Entry(NamedTuple):
     audio: bytes | None
 
 
-class Part:
+class Part(PackPart):
     """One source's entries. Its audio is in the pack, or else in ``audio_folder``."""
 
     def __init__(
-        self, pack: dspack.Pack, label: str, *, with_audio: bool, audio_folder: str | None = None
+        self,
+        source: dspack.Pack | CachedPack,
+        label: str,
+        *,
+        with_audio: bool,
+        audio_folder: str | None = None,
     ) -> None:
+        self._with_audio = with_audio
+        self._audio_folder = audio_folder
+        super().__init__(source, label)
+
+    def attach(self, pack: dspack.Pack) -> None:
         fields = [field for field in _FIELDS if _may_have(pack, field)]
         tag_fields = [field for field in _TAG_FIELDS if field in fields]
         if not pack or not tag_fields or "text" not in fields or "duration" not in fields:
             raise ValueError(
-                f"{label} is not an OggZip corpus: its entries need text, duration, and seq_name"
-                f" or file, but it is {pack!r}"
+                f"{self.label} is not an OggZip corpus: its entries need text, duration, and"
+                f" seq_name or file, but it is {pack!r}"
             )
-        if with_audio and ("audio" if audio_folder is None else "file") not in fields:
-            raise ValueError(f"{label} holds no audio; pass audio=None to read only its text")
-        audio_fields = ["audio"] if with_audio and audio_folder is None else []
-        self.label = label
-        self._with_audio = with_audio
-        self._audio_folder = audio_folder
+        if self._with_audio and ("audio" if self._audio_folder is None else "file") not in fields:
+            raise ValueError(f"{self.label} holds no audio; pass audio=None to read only its text")
+        audio_fields = ["audio"] if self._with_audio and self._audio_folder is None else []
         self.tag_table = primary_table(pack, tag_fields[0])
         self._tags = pack.select(*tag_fields)
         self._durations = pack.select("duration")
@@ -47,12 +56,15 @@ class Part:
     def __len__(self) -> int:
         return len(self._entries)
 
+    @repairing
     def tag(self, row: int) -> str:
         return _tag(self._tags[row])
 
+    @repairing
     def tags(self, rows: list[int]) -> list[str]:
         return [_tag(fields) for fields in self._tags.__getitems__(rows)]
 
+    @repairing
     def sort_lengths(self, rows: list[int]) -> list[int]:
         lengths = []
         for row, fields in zip(rows, self._durations.__getitems__(rows), strict=True):
@@ -63,6 +75,7 @@ class Part:
             lengths.append(int(duration * 100))
         return lengths
 
+    @repairing
     def entry(self, row: int) -> Entry:
         fields = self._entries[row]
         text = fields.get("text")

@@ -13,9 +13,10 @@ from pathlib import Path
 from returnn.util.basic import cf
 
 import dspack
+from dspack._file_state import file_digest
 from dspack._native import survey_zip
 
-from ._cache import Cache, cache_key, convert, file_digest, require_unchanged
+from ._cache import Cache, Recipe, cache_key, convert, require_unchanged
 from ._dataset import StrPath, as_paths
 from ._oggzip_part import Part
 
@@ -31,6 +32,10 @@ class Reading:
     with_audio: bool
     audio_has_prefix: bool
     cache_dir: StrPath | None
+    cache_size: int | str | None
+
+    def cache(self) -> Cache:
+        return Cache(self.cache_dir, self.cache_size)
 
 
 @dataclass(frozen=True)
@@ -57,8 +62,10 @@ class FolderSource:
             convert([self.path], out, "--from=oggzip", "--no-embed")
             require_unchanged(index, key == cache_key("folder", file_digest(index)))
 
-        size = os.path.getsize(index) * _SPACE_PER_INDEX_BYTE
-        pack = Cache(reading.cache_dir).find_or_build(key, index, size, build)
+        def size() -> int:
+            return os.path.getsize(index) * _SPACE_PER_INDEX_BYTE
+
+        pack = reading.cache().open(Recipe(index, "folder", key, size, build))
         folder = self.path if reading.audio_has_prefix else os.path.dirname(self.path)
         return Part(pack, self.path, with_audio=reading.with_audio, audio_folder=folder)
 
@@ -73,42 +80,43 @@ class ZipSource:
     """A ``.txt.gz`` to read in place of the index."""
 
     def open(self, reading: Reading) -> Part:
-        digests = self._digests()
-        cache = Cache(reading.cache_dir)
-        pack = cache.find(self._key(digests, reading), self.path)
-        if pack is None:
-            source, size = self._survey(reading)
+        digests, index_sizes, other_size = self._survey()
+        source = replace(self, name=self._index_name(index_sizes))
 
-            def build(out: Path) -> None:
-                source._convert(out, reading)
-                require_unchanged(self.path, digests == self._digests())
+        def size() -> int:
+            index = (
+                _unpacked_size(self.replacement) if self.replacement else index_sizes[source.name]
+            )
+            return index * _SPACE_PER_INDEX_BYTE + (other_size if reading.with_audio else 0)
 
-            pack = cache.find_or_build(source._key(digests, reading), self.path, size, build)
+        def build(out: Path) -> None:
+            source._convert(out, reading)
+            require_unchanged(self.path, digests == self._survey()[0])
+
+        # One ZIP may hold several indexes, so the key names the one that is read.
+        options = source.name, reading.with_audio, reading.audio_has_prefix
+        key = cache_key("zip", digests, options)
+        replacement = self.replacement and os.path.realpath(self.replacement)
+        pack = reading.cache().open(Recipe(self.path, (options, replacement), key, size, build))
         return Part(pack, self.path, with_audio=reading.with_audio)
 
-    def _digests(self) -> tuple[str, str | None]:
+    def _survey(self) -> tuple[object, dict[str, int], int]:
+        """What identifies the content, and the unpacked sizes of each index and of all the rest."""
         with open(self.path, "rb") as file:
+            start, index_sizes, other_size = survey_zip(self.path)
             # The directory holds each member's name, size and CRC.
-            start = file.seek(survey_zip(self.path)[0])
+            file.seek(start)
             directory = hashlib.file_digest(file, "sha256").hexdigest()
-        return f"{directory}-{start}", self.replacement and file_digest(self.replacement)
+        replacement = self.replacement and file_digest(self.replacement)
+        return (start, directory, replacement), index_sizes, other_size
 
-    def _key(self, digests: tuple[str, str | None], reading: Reading) -> str:
-        # One ZIP may hold several indexes, so the key names the one that is read.
-        return cache_key("zip", digests, self.name, reading.with_audio, reading.audio_has_prefix)
-
-    def _survey(self, reading: Reading) -> tuple[ZipSource, int]:
-        """This source under its index's name, and the space that converting it needs."""
-        _, index_sizes, other_size = survey_zip(self.path)
-        name = self.name
-        if name not in index_sizes and len(index_sizes) == 1 and not self.name_was_given:
-            (name,) = index_sizes
-        if name not in index_sizes:
-            choices = f"; content_name may be one of {sorted(index_sizes)[:10]}"
-            raise ValueError(f"{self.path} has no index {name}.txt{choices if index_sizes else ''}")
-        index_size = _unpacked_size(self.replacement) if self.replacement else index_sizes[name]
-        size = index_size * _SPACE_PER_INDEX_BYTE + (other_size if reading.with_audio else 0)
-        return replace(self, name=name), size
+    def _index_name(self, index_sizes: dict[str, int]) -> str:
+        if self.name in index_sizes:
+            return self.name
+        if len(index_sizes) == 1 and not self.name_was_given:
+            return next(iter(index_sizes))
+        choices = f"; content_name may be one of {sorted(index_sizes)[:10]}" if index_sizes else ""
+        raise ValueError(f"{self.path} has no index {self.name}.txt{choices}")
 
     def _convert(self, out: Path, reading: Reading) -> None:
         sources = [_called(f"{self.name}.zip", self.path, out.parent)]
