@@ -223,17 +223,15 @@ def test_a_pack_that_a_copy_of_the_zip_still_needs_is_not_outdated(
     assert cached_texts(cache) == ["new", "old"]
 
 
-@pytest.mark.parametrize("given_by", ["option", "variable"])
 def test_the_least_recently_used_packs_go_at_the_bound(
-    given_by: str, cache: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+    cache: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
     read_epoch(ours(corpus(tmp_path, "a", "a"), audio=RAW_AUDIO))
     bound = packs(cache)[0].stat().st_size * 5 // 2
-    options = {"cache_size": bound} if given_by == "option" else {}
-    monkeypatch.setenv("DSPACK_CACHE_SIZE", f"{bound // 1024}K" if given_by == "variable" else "9G")
+    monkeypatch.setenv("DSPACK_CACHE_SIZE", f"{bound // 1024}K")
     corpus(tmp_path, "b", "b"), corpus(tmp_path, "c", "c")
     for name in "bac":
-        read_epoch(ours(tmp_path / f"{name}.zip", audio=RAW_AUDIO, **options))
+        read_epoch(ours(tmp_path / f"{name}.zip", audio=RAW_AUDIO))
     assert cached_texts(cache) == ["a", "c"]
 
 
@@ -249,14 +247,17 @@ def test_by_default_the_cache_takes_half_of_the_space(
     assert 300_000 < sum(path.stat().st_size for path in packs(cache)) <= 500_000
 
 
-def test_a_pack_that_is_being_read_stays(cache: Path, tmp_path: Path) -> None:
-    reader = ours(corpus(tmp_path, "x", "old"), cache_size=1)
+def test_a_pack_that_is_being_read_stays(
+    cache: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("DSPACK_CACHE_SIZE", "1")
+    reader = ours(corpus(tmp_path, "x", "old"))
     read_epoch(reader)
-    read_epoch(ours(corpus(tmp_path, "x", "new"), cache_size=1))
+    read_epoch(ours(corpus(tmp_path, "x", "new")))
     assert cached_texts(cache) == ["new", "old"]
     assert texts(read_epoch(reader)) == ["old"]
     del reader
-    read_epoch(ours(corpus(tmp_path, "y", "last"), cache_size=1))
+    read_epoch(ours(corpus(tmp_path, "y", "last")))
     assert cached_texts(cache) == ["last"]
 
 

@@ -52,11 +52,13 @@ class Recipe:
 class Cache:
     """Packs by key, up to a size."""
 
-    def __init__(self, cache_dir: str | os.PathLike[str] | None, size: int | str | None) -> None:
+    def __init__(self, cache_dir: str | os.PathLike[str] | None) -> None:
         parent = cache_dir or os.environ.get("DSPACK_CACHE") or tempfile.gettempdir()
-        if size is None:
-            size = os.environ.get("DSPACK_CACHE_SIZE") or None
-        self._bound = None if size is None else parse_size(str(size))
+        size = os.environ.get("DSPACK_CACHE_SIZE")
+        try:
+            self._bound = parse_size(size) if size else None
+        except ValueError as error:
+            raise ValueError(f"DSPACK_CACHE_SIZE: {error}") from None
         self._folder = _private_folder(Path(parent).expanduser().absolute())
 
     def open(self, recipe: Recipe, damaged: CachedPack | None = None) -> CachedPack:

@@ -30,7 +30,6 @@ class HDFDataset(CorpusDataset):
         *,
         cache_byte_size: int = 0,
         cache_dir: StrPath | None = None,
-        cache_size: int | str | None = None,
         **kwargs: Any,
     ) -> None:
         refuse_unknown_options(HDFDataset, kwargs)
@@ -40,7 +39,6 @@ class HDFDataset(CorpusDataset):
         self._use_cache_manager = use_cache_manager
         self._cache_byte_size = cache_byte_size
         self._cache_dir = cache_dir
-        self._cache_size = cache_size
 
         self._parts: list[Part] = []
         self._keys: dict[str, DataKey] = {}
@@ -53,7 +51,7 @@ class HDFDataset(CorpusDataset):
         """Appends a pack or an HDF file. The first one decides which data keys there are."""
         (path,) = as_paths(filename, "filename")
         local = cf(path) if self._use_cache_manager else path
-        part = Part(open_pack(local, self._cache_dir, self._cache_size), path)
+        part = Part(open_pack(local, self._cache_dir), path)
         if not self._parts:
             self._describe(part.keys)
         for name, key in self._keys.items():

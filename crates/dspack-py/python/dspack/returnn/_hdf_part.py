@@ -37,14 +37,12 @@ class DataKey(NamedTuple):
         return self.dtype == "object" or self.dtype.startswith("|S")
 
 
-def open_pack(
-    path: str, cache_dir: StrPath | None, cache_size: int | str | None
-) -> dspack.Pack | CachedPack:
+def open_pack(path: str, cache_dir: StrPath | None) -> dspack.Pack | CachedPack:
     """The pack at ``path``, or the one that the cache has or makes for that HDF file."""
     with open(path, "rb") as file:
         if file.read(len(_PACK_SIGNATURE)) == _PACK_SIGNATURE:
             return dspack.open(path)
-    cache = Cache(cache_dir, cache_size)
+    cache = Cache(cache_dir)
     state = file_state(path)
     digest = cache.digest(path)
 

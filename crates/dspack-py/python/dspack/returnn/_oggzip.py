@@ -49,7 +49,6 @@ class OggZipDataset(CorpusDataset, CachedDataset2):  # type: ignore[misc]
         fixed_random_subset_seed: int = 42,
         epoch_wise_filter: EpochWiseFilter | dict[Any, Any] | None = None,
         cache_dir: StrPath | None = None,
-        cache_size: int | str | None = None,
         **kwargs: Any,
     ) -> None:
         refuse_unknown_options(OggZipDataset, kwargs)
@@ -75,7 +74,6 @@ class OggZipDataset(CorpusDataset, CachedDataset2):  # type: ignore[misc]
         self._fixed_random_subset_seed = fixed_random_subset_seed
         self.epoch_wise_filter = _epoch_filter(epoch_wise_filter)
         self._cache_dir = cache_dir
-        self._cache_size = cache_size
 
         self._audio_random = np.random.RandomState(1)
         self.feature_extractor = None
@@ -108,7 +106,6 @@ class OggZipDataset(CorpusDataset, CachedDataset2):  # type: ignore[misc]
                 with_audio=self.feature_extractor is not None,
                 audio_has_prefix=bool(self.zip_audio_files_have_name_as_prefix),
                 cache_dir=self._cache_dir,
-                cache_size=self._cache_size,
             )
             segments = _read_segments(self._segment_file) if self._segment_file else None
             corpus = Corpus([source.open(reading) for source in self._sources])

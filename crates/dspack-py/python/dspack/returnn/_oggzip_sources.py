@@ -32,10 +32,6 @@ class Reading:
     with_audio: bool
     audio_has_prefix: bool
     cache_dir: StrPath | None
-    cache_size: int | str | None
-
-    def cache(self) -> Cache:
-        return Cache(self.cache_dir, self.cache_size)
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ class FolderSource:
         def size() -> int:
             return os.path.getsize(index) * _SPACE_PER_INDEX_BYTE
 
-        pack = reading.cache().open(Recipe(index, "folder", key, size, build))
+        pack = Cache(reading.cache_dir).open(Recipe(index, "folder", key, size, build))
         folder = self.path if reading.audio_has_prefix else os.path.dirname(self.path)
         return Part(pack, self.path, with_audio=reading.with_audio, audio_folder=folder)
 
@@ -97,7 +93,9 @@ class ZipSource:
         options = source.name, reading.with_audio, reading.audio_has_prefix
         key = cache_key("zip", digests, options)
         replacement = self.replacement and os.path.realpath(self.replacement)
-        pack = reading.cache().open(Recipe(self.path, (options, replacement), key, size, build))
+        pack = Cache(reading.cache_dir).open(
+            Recipe(self.path, (options, replacement), key, size, build)
+        )
         return Part(pack, self.path, with_audio=reading.with_audio)
 
     def _survey(self) -> tuple[object, dict[str, int], int]:
