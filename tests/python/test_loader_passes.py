@@ -95,7 +95,7 @@ def test_the_state_counts_batches_given_and_resumes_under_other_settings(pack):
     assert flat(pickle.loads(pickle.dumps(loader))) == expected[40:]
 
 
-def test_a_pass_left_early_starts_over_and_one_taken_to_its_last_batch_does_not(pack):
+def test_a_look_starts_over_and_a_pass_taken_to_its_last_batch_does_not(pack):
     loader = Loader(pack, 50, shuffle=True)
     first = numbers([next(iter(loader))])
     assert numbers(itertools.islice(loader, 2))[:1] == first
@@ -177,6 +177,27 @@ endless = dspack.Loader([pack], weights=[1], epoch_size=10**12, shuffle=True)
 threading.Thread(target=lambda: all(endless), daemon=True).start()
 """
     subprocess.run(script(pack, body), check=True, timeout=120)
+
+
+@pytest.mark.parametrize("lists", [False, True])
+def test_a_program_ends_cleanly_while_a_daemon_thread_reads(tmp_path, lists):
+    # Python is called for each of these, and would end the thread in one of those calls.
+    rows = ({f"n{field}": numpy.array([n]) for field in range(200)} for n in range(20))
+    body = f"""
+import threading
+fields = list if {lists} else None
+loader = dspack.Loader([pack], 4, fields=fields, weights=[1], epoch_size=10**12, shuffle=True)
+begun = threading.Event()
+def read():
+    for batch in loader:
+        begun.set()
+threading.Thread(target=read, daemon=True).start()
+begun.wait()
+"""
+    command = script(dspack.write(tmp_path / "p.dspack", rows), body)
+    for _ in range(4):
+        ended = subprocess.run(command, capture_output=True, timeout=120)
+        assert (ended.returncode, ended.stderr) == (0, b"")
 
 
 @on_linux

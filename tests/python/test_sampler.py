@@ -44,15 +44,18 @@ def take(sampler, count):
     return list(itertools.islice(sampler, count))
 
 
-def test_a_pass_is_the_same_until_the_epoch_is_set(pack):
+def test_a_pass_is_that_of_the_epoch_that_was_set_or_else_the_next(pack):
     sampler = Sampler(pack, seed=1)
     first = list(sampler)
     assert sorted(first) == list(range(500)) != first
+    second = list(sampler)
+    sampler.set_epoch(0)
     assert take(sampler, 9) == first[:9]
+    sampler.set_epoch(0)
     assert list(sampler) == first == list(Sampler(numpy.int64(500), seed=1))
     sampler.set_epoch(1)
     assert (sampler.epoch, len(sampler)) == (1, 500)
-    assert sorted(sampler) == sorted(first) and list(sampler) != first
+    assert sorted(second) == sorted(first) and list(sampler) == second != first
 
 
 @pytest.mark.parametrize("shuffle", [True, False])
@@ -104,6 +107,7 @@ def test_a_loaded_state_outlives_set_epoch_and_unused_iterators_but_only_one_pas
     before = Sampler(100)
     before.set_epoch(5)
     whole = list(before)
+    before.set_epoch(5)
     take(before, 30)
     after = Sampler(100)
     after.load_state_dict(before.state_dict())
@@ -112,15 +116,17 @@ def test_a_loaded_state_outlives_set_epoch_and_unused_iterators_but_only_one_pas
     assert (after.epoch, len(after), after.remaining()) == (5, 100, 70)
     assert after.state_dict() == before.state_dict()
     assert list(after) == whole[30:]
-    assert list(after) == whole
+    assert list(after) == list(before) != whole
 
+    before.set_epoch(5)
+    take(before, 30)
     after.load_state_dict(before.state_dict())
     after.set_epoch(6)
     assert len(list(after)) == 100
 
 
 def test_the_state_after_a_whole_pass_has_nothing_left_until_the_epoch_is_set():
-    before, after = Sampler(10, world_size=3), Sampler(10)
+    before, after = Sampler(10, rank=0, world_size=3), Sampler(10)
     list(before)
     after.load_state_dict(before.state_dict())
     after.set_epoch(0)
@@ -131,7 +137,7 @@ def test_the_state_after_a_whole_pass_has_nothing_left_until_the_epoch_is_set():
 
 @pytest.mark.parametrize("options", [{"batch_size": 7}, {"length": "count", "budget": 99}])
 def test_batches_done_gives_the_state_of_that_moment(pack, options):
-    sampler = Sampler(pack, world_size=2, **options)
+    sampler = Sampler(pack, rank=0, world_size=2, **options)
     sampler.load_state_dict(sampler.state_dict(batches_done=3))
     states = [sampler.state_dict()] + [sampler.state_dict() for _ in sampler]
     for done in (0, 5, 6, 2, len(states) - 1):
@@ -152,7 +158,8 @@ def test_batches_done_of_single_indices_needs_the_batch_size():
 
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
 def test_a_copy_stands_and_goes_on_as_the_original(pack, clone, monkeypatch):
-    sampler = Sampler([pack[::2], pack], weights=[1, 3], length="tokens", budget=99, world_size=2)
+    options = {"length": "tokens", "budget": 99, "rank": 0, "world_size": 2}
+    sampler = Sampler([pack[::2], pack], weights=[1, 3], **options)
     sampler.set_epoch(4)
     sampler.load_state_dict(sampler.state_dict(batches_done=3))
     monkeypatch.setenv("RANK", "1")
@@ -235,7 +242,7 @@ def test_a_row_over_the_budget_comes_alone_with_one_warning(pack):
 
 def test_too_few_rows_for_the_ranks_warn():
     with pytest.warns(UserWarning, match="3 rows are too few for 4 ranks"):
-        assert list(Sampler(3, world_size=4)) == []
+        assert list(Sampler(3, rank=0, world_size=4)) == []
 
 
 @pytest.mark.parametrize(
@@ -247,7 +254,7 @@ def test_too_few_rows_for_the_ranks_warn():
         ({"batch_size": -1}, ValueError, "`batch_size` cannot be negative"),
         ({"rank": 1}, ValueError, "`rank` is from 0 to 0"),
         ({"remainder": "keep"}, ValueError, "'drop', 'pad' or 'exact'"),
-        ({"remainder": None}, ValueError, "'drop', 'pad' or 'exact'"),
+        ({"remainder": 0}, ValueError, "'drop', 'pad' or 'exact'"),
         ({"budget": 5}, TypeError, "`budget` needs `length`"),
         ({"length": "count", "budget": "5"}, TypeError, "`budget` is a number"),
         ({"length": "size", "budget": 5}, KeyError, "no field `size`; there is `count`"),

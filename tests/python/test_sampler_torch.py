@@ -65,6 +65,8 @@ def test_a_plain_loader_resumes_from_the_batches_done(pack, kind, workers):
         sampler.set_epoch(2)
         seen += itertools.islice(loader, steps)
         state = sampler.state_dict(batches_done=steps or 0, batch_size=loader.batch_size)
+        # It knows by itself what the workers have taken ahead.
+        assert steps is None or sampler.state_dict() == state
     assert seen == unbroken(pack, kind, 2)
 
 
@@ -106,15 +108,27 @@ def test_a_stateful_loader_goes_on_into_the_next_epoch(stateful, pack, kind, wor
 
 
 @pytest.mark.parametrize("workers", WORKERS)
-def test_a_stateful_loader_that_had_finished_makes_a_whole_pass(stateful, pack, workers):
+def test_a_stateful_loader_that_had_finished_makes_the_next_pass(stateful, pack, workers):
     _, loader = build(stateful, pack, "indices", workers, drop_last=True)
     first, state = list(loader), loader.state_dict()
-    for epoch in (None, 1):
+    for epoch in (None, 1, 5):
         sampler, loader = build(stateful, pack, "indices", workers, drop_last=True)
         loader.load_state_dict(state)
         if epoch:
             sampler.set_epoch(epoch)
-        assert list(loader) == (unbroken(pack, "indices", 1, drop_last=True) if epoch else first)
+        assert list(loader) == unbroken(pack, "indices", epoch or 1, drop_last=True) != first
+
+
+@pytest.mark.parametrize("workers", WORKERS)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("rows", "persistent"), [(ROWS, False), (ROWS, True), (12, False)])
+def test_a_look_uses_up_no_epoch_and_two_batches_do(pack, kind, workers, rows, persistent):
+    first, second = (unbroken(pack[:rows], kind, epoch) for epoch in range(2))
+    options = {"persistent_workers": persistent and workers > 0}
+    _, loader = build(torch.utils.data.DataLoader, pack[:rows], kind, workers, **options)
+    assert next(iter(loader)) == first[0]
+    assert list(itertools.islice(loader, 2)) == first[:2]
+    assert list(loader) == second
 
 
 def test_a_mixture_indexes_a_concat_dataset(pack):
@@ -138,10 +152,11 @@ def test_a_process_group_comes_before_the_environment(monkeypatch):
     fake = pytest.importorskip("torch.testing._internal.distributed.fake_pg")
     monkeypatch.setenv("RANK", "0")
     monkeypatch.setenv("WORLD_SIZE", "2")
+    sampler = Sampler(10)
     # torch's own backend for a rank without peers. It opens no socket.
     torch.distributed.init_process_group("fake", store=fake.FakeStore(), rank=2, world_size=5)
     try:
-        sampler = Sampler(10)
+        assert (sampler.rank, sampler.world_size) == (2, 5)
+        assert list(sampler) == list(Sampler(10, rank=2, world_size=5))
     finally:
         torch.distributed.destroy_process_group()
-    assert (sampler.rank, sampler.world_size) == (2, 5)

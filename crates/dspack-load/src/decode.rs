@@ -46,7 +46,10 @@ impl Decoders {
         room: &Room<'_>,
     ) -> Step<Vec<Piece>> {
         // One seed for all fields, so that an image and its mask are cropped alike.
-        let seed = mix::key(&[SEED_TAG, plan.order.options().seed, epoch, pick.index as u64]);
+        let mut seed = mix::key(&[SEED_TAG, plan.order.options().seed, epoch, pick.index as u64]);
+        if pick.occurrence > 0 {
+            seed = mix::key(&[seed, pick.occurrence]);
+        }
         let located = Located::new(&plan.order, pick)?;
         let pieces = plan.decoded.iter().map(|(path, decoding)| {
             let (pack, pick) = located.at(path);

@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{fmt, process};
 
-use crate::order::{Order, State};
+use crate::order::{Order, Part, State};
 use crate::plan::Plan;
 use crate::queue::Queue;
 use crate::{Batch, Error, Options, Result, worker};
@@ -47,7 +47,15 @@ impl Loader {
 
     /// Starts threads that make this rank's batches, from `state` to the end of its epoch.
     pub fn pass(&self, state: State) -> Result<Pass> {
-        let source = self.plan.order.batches(state);
+        self.pass_of(&self.plan.order, state)
+    }
+
+    /// The same for another order of the same parts, such as that of another rank.
+    pub fn pass_of(&self, order: &Order, state: State) -> Result<Pass> {
+        if !order.parts().iter().map(Part::len).eq(self.order().parts().iter().map(Part::len)) {
+            return Err(Error::Options("the order has other parts than the loader".to_owned()));
+        }
+        let source = order.batches(state);
         let queue = Arc::new(Queue::new(source, self.threads, self.memory, self.plan.decodes()));
         // If a thread cannot start, dropping this ends those that did.
         let mut running = Running { queue, threads: Vec::new() };

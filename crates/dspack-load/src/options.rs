@@ -12,8 +12,9 @@ pub struct Options {
     pub select: Option<Vec<String>>,
     /// How some fields are batched. The others follow their types. The empty path is the row.
     pub rules: Vec<(FieldPath, Rule)>,
-    /// What ragged numbers are padded with. By default 0. Audio and images are padded with zeros.
-    pub pad: Scalar,
+    /// What ragged numbers are padded with. By default 0, but -100 for a field named `labels`,
+    /// which losses ignore. Audio and images are padded with zeros.
+    pub pad: Option<Scalar>,
     /// What stands between a field's name and `lengths` or the like. By default `_`.
     pub separator: String,
     /// What becomes of a row that does not decode or fit.
@@ -31,7 +32,7 @@ impl Default for Options {
         Self {
             select: None,
             rules: Vec::new(),
-            pad: Scalar::Int(0),
+            pad: None,
             separator: "_".to_owned(),
             on_error: OnError::Fail,
             threads: None,

@@ -58,6 +58,7 @@ struct Keywords {
     missing_length: Option<f64>,
     budget: Option<f64>,
     pool_size: Option<u64>,
+    steps: Option<u64>,
 }
 
 impl Keywords {
@@ -71,8 +72,10 @@ impl Keywords {
             "drop" => Remainder::Drop,
             "pad" => Remainder::Pad,
             "exact" => Remainder::Exact,
+            "even" => Remainder::Even,
             other => {
-                let text = format!("`remainder` is 'drop', 'pad' or 'exact', not {other:?}");
+                let text =
+                    format!("`remainder` is 'even', 'drop', 'pad' or 'exact', not {other:?}");
                 return Err(PyValueError::new_err(text));
             }
         };
@@ -85,6 +88,7 @@ impl Keywords {
             let mut by_length = ByLength::new(field, budget);
             (by_length.attribute, by_length.missing) = (self.length_attr, self.missing_length);
             by_length.pool_size = self.pool_size.unwrap_or(by_length.pool_size);
+            by_length.steps = self.steps;
             by_length
         });
         Ok(options)
@@ -149,8 +153,16 @@ impl Order {
         Ok(counted + py.detach(|| self.0.count(state)).map_err(from_order)?)
     }
 
+    fn steady_steps(&self, of_one_epoch: u64) -> Option<u64> {
+        self.0.steady_steps(of_one_epoch)
+    }
+
     fn after(&self, py: Python<'_>, from: &State, batches: u64) -> PyResult<Option<State>> {
         Ok(py.detach(|| self.0.after(from.0, batches)).map_err(from_order)?.map(State))
+    }
+
+    fn end(&self, epoch: u64) -> State {
+        State(self.0.end(epoch))
     }
 
     fn save(&self, state: &State) -> Vec<(&'static str, u64)> {
@@ -163,7 +175,7 @@ impl Order {
 }
 
 /// An iterator over the rest of an epoch: of lists if the order has batches, else of indices.
-#[pyclass(subclass, module = "dspack._native")]
+#[pyclass(module = "dspack._native")]
 struct Pass {
     order: order::Order,
     batches: Batches,
@@ -173,8 +185,12 @@ struct Pass {
     ahead: Option<vec::IntoIter<Pick>>,
     taken: u64,
     has_warned: bool,
-    #[pyo3(get, set)]
-    has_begun: bool,
+    /// The indices or batches that it has given.
+    #[pyo3(get)]
+    given: u64,
+    /// Whether it was asked for more than it has.
+    #[pyo3(get)]
+    is_over: bool,
 }
 
 impl Pass {
@@ -197,18 +213,19 @@ impl Pass {
             ahead,
             taken: 0,
             has_warned: false,
-            has_begun: false,
+            given: 0,
+            is_over: false,
         })
     }
 
     fn next_batch(&mut self) -> PyResult<Option<order::Batch>> {
-        self.has_begun = true;
         let batch = self.batches.next().transpose().map_err(|error| {
             // Asking again must raise again, and not pass for the epoch's end.
             self.batches = self.order.batches(self.settled);
             from_order(error)
         })?;
         if batch.is_none() {
+            self.is_over = true;
             (self.settled, self.taken) = (self.order.end(self.settled.epoch()), 0);
         }
         Ok(batch)
@@ -220,6 +237,7 @@ impl Pass {
             self.ahead = Some(batch.picks.into_iter());
         }
         self.taken += 1;
+        self.given += 1;
         Ok(self.ahead.as_mut().and_then(Iterator::next).map(|pick| pick.index))
     }
 }
@@ -229,10 +247,6 @@ impl Pass {
     #[new]
     fn new(order: &Order, from: &State) -> PyResult<Self> {
         Self::start(order.0.clone(), from.0)
-    }
-
-    fn restart(&mut self, from: &State) -> PyResult<()> {
-        Self::start(self.order.clone(), from.0).map(|pass| *self = pass)
     }
 
     /// The state after what it has given.
@@ -253,6 +267,7 @@ impl Pass {
         }
         let Some(batch) = self.next_batch()? else { return Ok(None) };
         self.settled = batch.state;
+        self.given += 1;
         if batch.is_over_budget && !std::mem::replace(&mut self.has_warned, true) {
             warn_over_budget(py, batch.picks[0])?;
         }

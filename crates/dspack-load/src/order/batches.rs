@@ -48,10 +48,15 @@ impl Batches {
     fn step(&mut self, from: State) -> Result<Option<Batch>> {
         let sequence = match &mut self.way {
             Way::ByCount(sequence) => sequence,
-            Way::ByLength(dealer) => return dealer.step(from.position),
+            Way::ByLength(dealer) => return dealer.batch(from.position),
         };
         let by_count = ByCount::new(&self.plan);
-        let pick = |position| self.plan.parts.pick(sequence.index(position));
+        by_count.check(from)?;
+        let (parts, len) = (&self.plan.parts, self.plan.len);
+        let pick = |position| match position < len {
+            true => parts.pick_of(sequence.at(position)),
+            false => parts.pick_of(sequence.at(position % len)).padding(position / len),
+        };
         Ok(by_count.after(from, 1).map(|state| Batch {
             picks: by_count.positions(from).map(pick).collect(),
             state,

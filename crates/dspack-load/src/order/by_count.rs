@@ -3,7 +3,8 @@
 //! Ranks take the epoch's positions in turn, one each per **round**. A batch is some consecutive
 //! rounds, so a rank gets the same rows in the same order whatever the batch size.
 
-use super::{Plan, Remainder, State};
+use super::options::uneven;
+use super::{Plan, Remainder, Result, State};
 
 #[derive(Clone, Copy)]
 pub(super) struct ByCount {
@@ -40,16 +41,29 @@ impl ByCount {
         }
     }
 
-    pub(super) fn count(self, from: State) -> u64 {
-        self.rounds(from).div_ceil(self.batch_size)
+    /// Refuses an even remainder unless each rank can have a row in every step that is left.
+    pub(super) fn check(self, from: State) -> Result<()> {
+        let left = self.left(from);
+        match self.remainder == Remainder::Even && self.count(from) > left / self.world_size {
+            true => uneven(left, self.world_size),
+            false => Ok(()),
+        }
     }
 
-    /// The positions of the next batch, which must exist.
+    pub(super) fn count(self, from: State) -> u64 {
+        let rounds = match self.remainder {
+            Remainder::Even => self.left(from).div_ceil(self.world_size),
+            _ => self.rounds(from),
+        };
+        rounds.div_ceil(self.batch_size)
+    }
+
+    /// The positions of the next batch, which must exist. Those past the epoch's end are padding.
     pub(super) fn positions(self, from: State) -> impl Iterator<Item = u64> {
         let gap = self.gap(from);
-        (0..self.rounds(from).min(self.batch_size)).map(move |round| {
+        (0..self.rounds(from).min(self.rounds_in(from, 1))).map(move |round| {
             match from.position + round * self.world_size + self.rank {
-                padding if padding >= self.len => padding % self.len,
+                padding if padding >= self.len => padding,
                 position if position >= gap.start => position + gap.len,
                 position => position,
             }
@@ -63,12 +77,23 @@ impl ByCount {
         }
         let most = match self.remainder {
             Remainder::Drop => self.rounds(from),
-            Remainder::Pad | Remainder::Exact => self.left(from).div_ceil(self.world_size),
+            _ => self.left(from).div_ceil(self.world_size),
         };
-        let rounds = batches.saturating_mul(self.batch_size).min(most);
+        let rounds = self.rounds_in(from, batches).min(most);
         let (end, gap) = (from.position + rounds * self.world_size, self.gap(from));
         let end = if end > gap.start { end + gap.len } else { end };
         Some(State { position: end.min(self.len), ..State::start(from.epoch) })
+    }
+
+    /// The most rounds that so many batches take. With an even remainder, a batch after which too
+    /// few rows would be left for all ranks leaves its last round to the next one.
+    fn rounds_in(self, from: State, batches: u64) -> u64 {
+        let rounds = batches.saturating_mul(self.batch_size);
+        if self.remainder != Remainder::Even || rounds == 0 {
+            return rounds;
+        }
+        let leftover = self.left(from).saturating_sub(rounds.saturating_mul(self.world_size));
+        rounds - u64::from((1..self.world_size).contains(&leftover))
     }
 
     fn left(self, from: State) -> u64 {
@@ -81,7 +106,9 @@ impl ByCount {
         let rounds = match self.remainder {
             Remainder::Drop => left / self.world_size,
             Remainder::Pad => left.div_ceil(self.world_size),
-            Remainder::Exact => left.saturating_sub(self.rank).div_ceil(self.world_size),
+            Remainder::Exact | Remainder::Even => {
+                left.saturating_sub(self.rank).div_ceil(self.world_size)
+            }
         };
         if self.drop_last { rounds - rounds % self.batch_size } else { rounds }
     }

@@ -2,10 +2,13 @@
 
 use std::collections::BinaryHeap;
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::options::uneven;
 use super::pool::{self, Limits, Pool, Row};
 use super::sequence::Sequence;
-use super::{Batch, ByLength, Remainder, Result, State};
+use super::tail::Tail;
+use super::{Batch, ByLength, Options, Remainder, Result, State};
 
 #[derive(Clone, Debug)]
 pub(super) struct Dealer {
@@ -15,52 +18,90 @@ pub(super) struct Dealer {
     /// The pool that was resumed in keeps the order that the limits of that time gave it.
     resumed: State,
     pool: Option<Pool>,
+    tail: Option<Arc<Tail>>,
 }
+
+/// The positions of a step's batches, by rank. The epoch's last step may have too few.
+pub(super) type Step = Vec<Range<u64>>;
 
 impl Dealer {
     pub(super) fn new(sequence: Sequence, by_length: ByLength, from: State) -> Self {
         let rows = sequence.plan.options.batch_size.map(|rows| rows as u64);
         let limits = Limits { budget: by_length.budget.to_bits(), rows };
-        Self { sequence, by_length, limits, resumed: from, pool: None }
+        Self { sequence, by_length, limits, resumed: from, pool: None, tail: None }
     }
 
     /// This rank's batch in the step that starts at `start`.
-    pub(super) fn step(&mut self, start: u64) -> Result<Option<Batch>> {
+    pub(super) fn batch(&mut self, start: u64) -> Result<Option<Batch>> {
         let plan = self.sequence.plan.clone();
-        let (rank, world_size) = (plan.options.rank, plan.options.world_size);
-        let (mut batches, mut own, mut end) = (Vec::new(), Vec::new(), start);
-        while batches.len() < world_size && end < plan.len {
-            let limits = self.limits;
-            let batch = end..self.pool(end)?.batch_end(end, limits);
-            if batches.len() == rank {
-                own = self.rows(batch.clone())?;
-            }
-            end = batch.end;
-            batches.push(batch);
+        let rank = plan.options.rank;
+        let mut own = None;
+        let step = match self.step_of_tail(start)? {
+            Some(step) => step,
+            None => self.step(start, &mut own)?,
+        };
+        let Some(end) = step.last().map(|batch| batch.end) else { return Ok(None) };
+        let copy = rank / step.len();
+        if copy > 0 && plan.options.remainder != Remainder::Pad {
+            return Ok(None);
         }
-        if batches.len() < world_size {
-            let Some(share) = self.share_of_last_step(batches) else { return Ok(None) };
-            own = self.rows(share)?;
-        }
+        let rows = match own {
+            Some(rows) => rows,
+            None => self.rows(step[rank % step.len()].clone())?,
+        };
+        let pick = |row: &Row| plan.parts.pick_of(row.sample()).padding(copy as u64);
         Ok(Some(Batch {
-            picks: own.iter().map(|row| plan.parts.pick(row.index)).collect(),
+            picks: rows.iter().map(pick).collect(),
             state: self.state_at(end),
-            is_over_budget: own.iter().any(|row| row.length > self.by_length.budget),
+            is_over_budget: rows.iter().any(|row| row.length > self.by_length.budget),
         }))
     }
 
-    /// Too few batches are split until each rank has one, as far as their rows allow.
-    fn share_of_last_step(&self, batches: Vec<Range<u64>>) -> Option<Range<u64>> {
-        let options = &self.sequence.plan.options;
-        if options.drop_last || batches.is_empty() {
-            return None;
+    /// The step that starts at `start`. Unless its batches had to be divided, `own` gets this
+    /// rank's rows while their pool is at hand.
+    pub(super) fn step(&mut self, start: u64, own: &mut Option<Vec<Row>>) -> Result<Step> {
+        let plan = self.sequence.plan.clone();
+        let Options { rank, world_size, remainder, drop_last, .. } = plan.options;
+        let (mut step, mut end) = (Step::new(), start);
+        while step.len() < world_size && end < plan.len {
+            let limits = self.limits;
+            let batch = end..self.pool(end)?.batch_end(end, limits);
+            if step.len() == rank {
+                *own = Some(self.rows(batch.clone())?);
+            }
+            end = batch.end;
+            step.push(batch);
         }
-        let pieces = split(batches, options.world_size);
-        match options.remainder {
-            Remainder::Drop if pieces.len() < options.world_size => None,
-            Remainder::Drop | Remainder::Exact => pieces.get(options.rank).cloned(),
-            Remainder::Pad => pieces.get(options.rank % pieces.len()).cloned(),
+        let ranks = world_size as u64;
+        if remainder == Remainder::Even && (1..ranks).contains(&(plan.len - end)) {
+            // The last step needs a row for each rank, so this one ends earlier.
+            let end = plan.len - ranks;
+            step.retain(|batch| batch.start < end);
+            step.iter_mut().for_each(|batch| batch.end = batch.end.min(end));
+        } else if step.len() == world_size || step.is_empty() {
+            return Ok(step);
         }
+        *own = None;
+        let pieces = split(step, world_size);
+        match remainder {
+            _ if drop_last => Ok(Step::new()),
+            _ if pieces.len() == world_size => Ok(pieces),
+            Remainder::Drop => Ok(Step::new()),
+            Remainder::Even => uneven(plan.len, ranks),
+            Remainder::Pad | Remainder::Exact => Ok(pieces),
+        }
+    }
+
+    /// `None` unless [`ByLength::steps`] changes the step that starts at `start`.
+    fn step_of_tail(&mut self, start: u64) -> Result<Option<Step>> {
+        // Under other limits the pool has another order, in which the tail's batches may not fit.
+        let is_as_cut = self.resumed.pool_limits.is_none_or(|limits| limits == self.limits);
+        let Some(steps) = self.by_length.steps.filter(|_| is_as_cut) else { return Ok(None) };
+        let tail = match &self.tail {
+            Some(tail) => tail,
+            None => self.tail.insert(Tail::of(&self.sequence, &self.by_length, steps)?),
+        };
+        Ok(tail.step(start, self.sequence.plan.options.world_size))
     }
 
     fn rows(&mut self, batch: Range<u64>) -> Result<Vec<Row>> {
@@ -98,7 +139,7 @@ impl Dealer {
 }
 
 /// Halves the batch with the most rows until there are `wanted`, or all have a single row.
-fn split(batches: Vec<Range<u64>>, wanted: usize) -> Vec<Range<u64>> {
+pub(super) fn split(batches: Vec<Range<u64>>, wanted: usize) -> Vec<Range<u64>> {
     let mut by_rows: BinaryHeap<_> =
         batches.iter().map(|it| (it.end - it.start, it.start)).collect();
     while by_rows.len() < wanted

@@ -37,8 +37,9 @@ mod part;
 mod pool;
 mod sequence;
 mod state;
+mod tail;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use batches::{Batch, Batches};
 pub use error::{Error, Result};
@@ -50,6 +51,7 @@ use by_count::ByCount;
 use dspack_set::permutation;
 use mixture::Shares;
 use part::Parts;
+use tail::Tail;
 
 /// The batches of one rank, in any epoch. It is immutable, and cheap to clone.
 #[derive(Clone, Debug)]
@@ -64,6 +66,8 @@ struct Plan {
     shares: Option<Shares>,
     /// The rows of an epoch, over all ranks.
     len: u64,
+    /// The one that was asked for last, since finding it reads the lengths of a whole epoch.
+    tail: Mutex<Option<Arc<Tail>>>,
 }
 
 impl Order {
@@ -77,7 +81,7 @@ impl Order {
         if let Some(by_length) = &options.by_length {
             lengths::check(&parts, by_length)?;
         }
-        Ok(Self(Arc::new(Plan { parts, options, shares, len })))
+        Ok(Self(Arc::new(Plan { parts, options, shares, len, tail: Mutex::default() })))
     }
 
     /// The options that it was made with.
@@ -102,10 +106,17 @@ impl Order {
 
     /// How many batches [`Order::batches`] gives. By length, it reads the lengths of all their rows.
     pub fn count(&self, from: State) -> Result<u64> {
-        match self.0.options.by_length {
-            None => Ok(ByCount::new(&self.0).count(from)),
-            Some(_) => self.batches(from).try_fold(0, |count, batch| batch.map(|_| count + 1)),
+        if self.0.options.by_length.is_some() {
+            return self.batches(from).try_fold(0, |count, batch| batch.map(|_| count + 1));
         }
+        let by_count = ByCount::new(&self.0);
+        by_count.check(from).map(|()| by_count.count(from))
+    }
+
+    /// A number for [`ByLength::steps`] that an epoch seldom exceeds, given the steps of one epoch.
+    /// `None` if all epochs have as many steps anyway.
+    pub fn steady_steps(&self, of_one_epoch: u64) -> Option<u64> {
+        tail::steady_steps(&self.0, of_one_epoch)
     }
 
     /// The state once so many batches are delivered, or `None` if the epoch has fewer left.

@@ -48,8 +48,11 @@ pub enum Remainder {
     Drop,
     /// The other ranks repeat a row, and all have as many batches.
     Pad,
-    /// Every row comes exactly once, and some ranks may have one batch more. For evaluation.
+    /// Every row comes exactly once, and some ranks may have one batch more.
     Exact,
+    /// Every row comes exactly once, and all ranks have as many batches, since the last ones are
+    /// divided. It is an error if they cannot be, as with batches of one row. For evaluation.
+    Even,
 }
 
 /// A shuffle for storage that is slow to seek.
@@ -78,6 +81,9 @@ pub struct ByLength {
     pub pool_size: u64,
     /// The length of a row that has none. Without it, such a row is an error.
     pub missing: Option<f64>,
+    /// An epoch with fewer steps gets this many, since its last batches are divided as far as
+    /// their rows allow. [`Order::steady_steps`](super::Order::steady_steps) gives a number.
+    pub steps: Option<u64>,
 }
 
 impl Default for Options {
@@ -108,7 +114,14 @@ impl Blocks {
 impl ByLength {
     /// Batches by the length of `field`.
     pub fn new(field: impl Into<FieldPath>, budget: f64) -> Self {
-        Self { field: field.into(), attribute: None, budget, pool_size: 16_384, missing: None }
+        Self {
+            field: field.into(),
+            attribute: None,
+            budget,
+            pool_size: 16_384,
+            missing: None,
+            steps: None,
+        }
     }
 
     fn check(&self) -> Result<()> {
@@ -156,6 +169,8 @@ impl Options {
             Some("an exact `remainder` gives every row once, so it cannot go with `drop_last`")
         } else if is_exact && self.weights.is_some() {
             Some("an exact `remainder` gives every row once, so it cannot go with `weights`")
+        } else if self.remainder == Remainder::Even && self.drop_last {
+            Some("an even `remainder` gives every row once, so it cannot go with `drop_last`")
         } else {
             None
         }
@@ -168,6 +183,15 @@ fn require_count(name: &str, value: u64, most: u64) -> Result<()> {
         _ if value > most => refuse(format_args!("`{name}` is at most {most}, not {value}")),
         _ => Ok(()),
     }
+}
+
+/// For a [`Remainder::Even`] that cannot be had.
+pub(super) fn uneven<T>(rows: u64, world_size: u64) -> Result<T> {
+    refuse(format_args!(
+        "{rows} rows do not make equally many batches for {world_size} ranks; pass \
+         `remainder=\"exact\"` to give some ranks one batch more, `remainder=\"pad\"` to repeat \
+         rows, or `remainder=\"drop\"` to leave some out"
+    ))
 }
 
 pub(super) fn refuse<T>(why: impl Display) -> Result<T> {

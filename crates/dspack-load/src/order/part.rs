@@ -6,6 +6,7 @@ use dspack_set::View;
 use super::Result;
 use super::mix::key;
 use super::options::{MOST_ROWS, refuse};
+use super::sequence::Sample;
 
 /// Some rows to order.
 #[derive(Clone, Debug)]
@@ -28,6 +29,15 @@ pub struct Pick {
     pub row: usize,
     /// Its place among the rows of all parts, laid end to end.
     pub index: usize,
+    /// Differs between the times that a row comes in one epoch, by `weights` or as padding.
+    pub occurrence: u64,
+}
+
+impl Pick {
+    /// The same row, repeated as padding for the `copy`th time. Copy 0 is the row itself.
+    pub(super) fn padding(self, copy: u64) -> Self {
+        Self { occurrence: self.occurrence | copy << 32, ..self }
+    }
 }
 
 impl Part {
@@ -134,7 +144,12 @@ impl Parts {
         let pack = self.starts.partition_point(|&start| start <= index) - 1;
         let (part, within) = (&self.parts[pack], (index - self.starts[pack]) as isize);
         let row = part.start.wrapping_add_signed(part.step.wrapping_mul(within));
-        Pick { pack, row, index: index as usize }
+        Pick { pack, row, index: index as usize, occurrence: 0 }
+    }
+
+    #[inline]
+    pub(super) fn pick_of(&self, Sample { index, lap }: Sample) -> Pick {
+        Pick { occurrence: lap.into(), ..self.pick(index) }
     }
 
     /// A hash of which rows of which packs these are. `None` if some are only a number.

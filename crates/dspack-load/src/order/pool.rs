@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::lengths::Lengths;
 use super::mix::Purpose;
 use super::permutation::Permutation;
-use super::sequence::Sequence;
+use super::sequence::{Sample, Sequence};
 use super::{ByLength, Result};
 
 /// What bounds a batch.
@@ -30,10 +30,17 @@ impl Limits {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Row {
-    pub(super) index: u64,
+    index: u64,
+    lap: u32,
     pub(super) length: f64,
     /// Its place before sorting, which breaks ties.
     place: u32,
+}
+
+impl Row {
+    pub(super) fn sample(self) -> Sample {
+        Sample { index: self.index, lap: self.lap }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -97,8 +104,10 @@ fn longest_first(
     positions: Range<u64>,
     by_length: &ByLength,
 ) -> Result<Vec<Row>> {
-    let unmeasured =
-        |(position, place)| Row { index: sequence.index(position), length: 0.0, place };
+    let unmeasured = |(position, place)| {
+        let Sample { index, lap } = sequence.at(position);
+        Row { index, lap, length: 0.0, place }
+    };
     let mut rows: Vec<Row> = positions.zip(0..u32::MAX).map(unmeasured).collect();
     // Each part's column is then found once, and read in one direction.
     rows.sort_unstable_by_key(|row| row.index);

@@ -35,6 +35,15 @@ impl Shuffle {
     }
 }
 
+/// The row at one position of an epoch.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sample {
+    /// An index into the parts laid end to end.
+    pub(super) index: u64,
+    /// Which pass over its part this is, counted from the epoch's first. It is 0 without weights.
+    pub(super) lap: u32,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Sequence {
     pub(super) plan: Arc<Plan>,
@@ -51,10 +60,11 @@ impl Sequence {
         Self { shuffle: Shuffle::new(plan.len, &plan.options, key), plan, epoch, turn: None }
     }
 
-    /// The row at a position, as an index into the parts laid end to end.
     #[inline]
-    pub(super) fn index(&mut self, position: u64) -> u64 {
-        let Some(shares) = &self.plan.shares else { return self.shuffle.at(position) };
+    pub(super) fn at(&mut self, position: u64) -> Sample {
+        let Some(shares) = &self.plan.shares else {
+            return Sample { index: self.shuffle.at(position), lap: 0 };
+        };
         if !self.plan.options.shuffle {
             return self.drawn(shares, shares.evenly(position));
         }
@@ -72,11 +82,13 @@ impl Sequence {
 
     /// A part gives one pass over its rows after another, and goes on across epochs. So a large
     /// part with a small weight still shows every row before it repeats one.
-    fn drawn(&self, shares: &Shares, Draw { part, earlier }: Draw) -> u64 {
+    fn drawn(&self, shares: &Shares, Draw { part, earlier }: Draw) -> Sample {
         let Plan { parts, options, .. } = &*self.plan;
         let len = parts.as_slice()[part].len() as u128;
-        let ever = u128::from(self.epoch) * u128::from(shares.of(part)) + u128::from(earlier);
+        let before_epoch = u128::from(self.epoch) * u128::from(shares.of(part));
+        let ever = before_epoch + u128::from(earlier);
         let key = Purpose::RowsOfPart.key(options.seed, part as u64, (ever / len) as u64);
-        parts.start(part) + Shuffle::new(len as u64, options, key).at((ever % len) as u64)
+        let row = Shuffle::new(len as u64, options, key).at((ever % len) as u64);
+        Sample { index: parts.start(part) + row, lap: (ever / len - before_epoch / len) as u32 }
     }
 }

@@ -19,7 +19,9 @@ use self::route::{Place, has_unlisted_fields};
 use self::typed::Typed;
 use crate::error::label;
 use crate::order::Order;
-use crate::{AudioOptions, Error, GraphOptions, ImageOptions, OnError, Options, Result, Rule};
+use crate::{
+    ArrayOptions, AudioOptions, Error, GraphOptions, ImageOptions, OnError, Options, Result, Rule,
+};
 
 /// The name of a row that is not an object.
 const VALUE: &str = "value";
@@ -155,11 +157,14 @@ impl Planner<'_> {
                 graph::attribute(place, name, options, is_followed)?
             }
             (Some(Rule::Array(options)), None) => {
-                let pad = options.pad.unwrap_or(self.options.pad);
-                Node::Padded(Numbers::asked(place, &options, DType::F64)?.padded_with(pad, place)?)
+                let numbers = Numbers::asked(place, &options, DType::F64)?;
+                Node::Padded(numbers.padded_with(self.options.pad, &options, place)?)
             }
             (None, None) => match Numbers::by_default(place, DType::F64) {
-                Some(numbers) => Node::Padded(numbers.padded_with(self.options.pad, place)?),
+                Some(numbers) => {
+                    let asked = ArrayOptions::default();
+                    Node::Padded(numbers.padded_with(self.options.pad, &asked, place)?)
+                }
                 None => Node::List,
             },
         };

@@ -9,6 +9,8 @@ use crate::{ArrayOptions, Error, Result};
 
 /// How many rows of a pack are looked at for what its types do not say.
 pub(super) const PROBED_ROWS: usize = 4096;
+/// The label that torch's losses ignore.
+const IGNORED_LABEL: i128 = -100;
 
 /// What one row's numbers are like.
 #[derive(Clone)]
@@ -182,9 +184,26 @@ impl Numbers {
         Self { dtype, rank, form, least, pad: Element::ZERO, missing: None }
     }
 
-    pub(super) fn padded_with(mut self, pad: Scalar, place: &Place<'_>) -> Result<Self> {
-        if self.rank > 0 && self.form != Form::Fixed {
+    /// Without a `pad`, labels get one that losses ignore, and a sign unless a dtype is asked for.
+    pub(super) fn padded_with(
+        mut self,
+        pad: Option<Scalar>,
+        asked: &ArrayOptions,
+        place: &Place<'_>,
+    ) -> Result<Self> {
+        if self.rank == 0 || self.form == Form::Fixed {
+            return Ok(self);
+        }
+        let is_labels = place.path.segments().last().is_some_and(|name| name == "labels");
+        if let Some(pad) = asked.pad.or(pad) {
             self.pad = self.element(pad, "pad", place)?;
+        } else if is_labels && self.dtype != DType::Bool {
+            if asked.dtype.is_none() && !self.dtype.is_float() {
+                self.dtype = common_dtype(self.dtype, DType::I8).unwrap_or(self.dtype);
+                let missing = asked.missing.map(|it| self.element(it, "missing", place));
+                self.missing = missing.transpose()?;
+            }
+            self.pad = self.element(Scalar::Int(IGNORED_LABEL), "pad", place)?;
         }
         Ok(self)
     }

@@ -66,6 +66,37 @@ fn the_last_batches_are_split_so_that_every_rank_has_one() {
     assert_eq!(two_rows_over(Remainder::Drop), [[12]; 4]);
     assert_eq!(two_rows_over(Remainder::Pad), [[12, 1]; 4]);
     assert_eq!(two_rows_over(Remainder::Exact), [&[12, 1][..], &[12, 1], &[12], &[12]]);
+    let even = two_rows_over(Remainder::Even);
+    assert_eq!(even, [[12, 1], [12, 1], [12, 1], [10, 1]]);
+}
+
+#[test]
+fn steady_epochs_have_equally_many_steps_lose_nothing_and_resume() {
+    let (pack, durations) = utterances(600, 2);
+    let parts = [Part::pack(pack)];
+    for (world_size, weights) in [(1, None), (3, None), (2, Some(vec![1.0]))] {
+        let mut options = changed(&within(60.0, 100), |it| it.world_size = world_size);
+        options.epoch_size = weights.is_some().then_some(400);
+        options.weights = weights;
+        let varying = order(&parts, &options);
+        let counts = Vec::from_iter((0..12).map(|it| varying.count(State::start(it)).unwrap()));
+        assert!(counts.iter().any(|&count| count != counts[0]));
+
+        let steps = varying.steady_steps(counts[0]);
+        options.by_length.as_mut().unwrap().steps = steps;
+        let ranks = ranks(&parts, &options);
+        for start in (0..12).map(State::start) {
+            let all: Vec<_> = ranks.iter().map(|order| batches(order, start)).collect();
+            assert!(all.iter().all(|own| Some(own.len() as u64) == steps));
+            assert!(all.iter().flatten().all(|batch| padded(batch, &durations) <= 60.0));
+            let rows = indices(all.iter().flatten()).len() as u64;
+            assert!(varying.epoch_size() - rows < world_size as u64);
+            for done in [1, all[0].len() - 3] {
+                let resumed = order(&parts, &options);
+                assert_eq!(batches(&resumed, all[0][done - 1].state), all[0][done..]);
+            }
+        }
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use dspack_load::order::{Options, Part, Remainder, State};
+use dspack_load::order::{ByLength, Options, Part, Remainder, State};
 
 use crate::support::{batches, changed, epoch, indices, options, order, ranks, sorted, utterances};
 
@@ -75,4 +75,52 @@ fn a_pick_names_its_part_and_its_row_in_the_whole_pack() {
     let picks: Vec<_> = all.iter().map(|it| it.picks[0]).map(|it| (it.pack, it.row)).collect();
     assert_eq!(picks, [(0, 9), (0, 6), (0, 3), (2, 4), (2, 5)]);
     assert_eq!(sorted(epoch(&parts, &Options::default(), 0)), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn an_even_remainder_gives_every_row_once_in_equally_many_batches() {
+    for (len, world_size, batch_size) in
+        (0..60).flat_map(|len| (1..6).flat_map(move |it| (1..5).map(move |size| (len, it, size))))
+    {
+        let options = options(|it| {
+            it.world_size = world_size;
+            it.batch_size = Some(batch_size);
+            it.shuffle = false;
+            it.remainder = Remainder::Even;
+        });
+        let ranks = ranks(&[Part::rows(len)], &options);
+        let start = State::start(1);
+        if len % world_size > 0 && (batch_size == 1 || len < world_size) {
+            assert!(ranks.iter().all(|it| it.batches(start).next().unwrap().is_err()));
+            continue;
+        }
+        let all: Vec<_> = ranks.iter().map(|order| batches(order, start)).collect();
+        assert_eq!(sorted(indices(all.iter().flatten())), Vec::from_iter(0..len));
+        for (order, own) in ranks.iter().zip(&all) {
+            assert_eq!([own.len(), order.count(start).unwrap() as usize], [all[0].len(); 2]);
+            for (step, batch) in own.iter().enumerate() {
+                assert!((1..=batch_size).contains(&batch.picks.len()));
+                assert_eq!(Some(batch.state), order.after(start, step as u64 + 1).unwrap());
+                assert_eq!(batch.state, all[0][step].state);
+            }
+        }
+    }
+}
+
+#[test]
+fn a_row_that_comes_again_is_another_occurrence() {
+    let parts = [Part::pack(utterances(3, 0).0), Part::pack(utterances(40, 1).0)];
+    for by_length in [None, Some(ByLength::new("duration", 20.0))] {
+        let options = options(|it| {
+            it.weights = Some(vec![1.0, 1.0]);
+            it.world_size = 50;
+            it.remainder = Remainder::Pad;
+            it.by_length = by_length;
+        });
+        let ranks = ranks(&parts, &options);
+        let all = ranks.iter().flat_map(|order| batches(order, State::start(1)));
+        let picks: Vec<_> = all.flat_map(|batch| batch.picks).collect();
+        let different = BTreeSet::from_iter(picks.iter().map(|it| (it.index, it.occurrence)));
+        assert_eq!((picks.len(), different.len()), (50, 50));
+    }
 }

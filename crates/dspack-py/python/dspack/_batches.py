@@ -60,6 +60,18 @@ class Batch(dict[str, Any]):
     skipped: Sequence[Error] = ()
     _picks: bytes = b""
 
+    def __init__(self, /, *items: Any, **named: Any) -> None:
+        super().__init__(*items, **named)
+        # Frameworks move a batch to a device by `type(batch)(moved_items)`, which says nothing of
+        # where the items are from. The original is a variable of the function that calls this.
+        caller = sys._getframe(1)
+        variables = caller.f_locals.values() if self else ()
+        alike = {id(it): it for it in variables if type(it) is Batch and it.keys() == self.keys()}
+        if items and isinstance(items[0], Batch):
+            vars(self).update(vars(items[0]))
+        elif len(alike) == 1:
+            vars(self).update(vars(alike.popitem()[1]))
+
     def _picked(self, part: int) -> Any:
         import numpy
 

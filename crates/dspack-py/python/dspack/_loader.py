@@ -2,37 +2,46 @@
 
 from __future__ import annotations
 
+import copy
+import itertools
 import operator
 import os
+import sys
 import warnings
 from collections.abc import Callable, Generator, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
-from . import _native
+from . import _native, _shutdown
 from ._arguments import field_path, listed
 from ._batches import Array as Array
 from ._batches import Batch as Batch
 from ._batches import Graph as Graph
 from ._batches import can_pin, number, pinned
 from ._decode import Audio, Image
+from ._frameworks import Callers, loader_attributes
 from ._mapped import Mapped
 from ._pack import Pack
-from ._sampler import OPTIONS, Sampler
+from ._sampler import DEFAULTS, OPTIONS, Sampler
 from ._view import View
 
 Rule: TypeAlias = "Array | Audio | Graph | Image | type[list[Any]]"
 
+# Makes an empty batch without the time that `Batch.__init__` takes.
+_new_dict = dict.__new__
+
 
 class Loader:
-    """Gives this rank's batches of an epoch, and then moves on to the next epoch.
+    """Gives this rank's batches of an epoch. Every pass is a new epoch.
 
     `data` is a pack, a set, a view, or a list of any of those. A batch is a dict: numbers
-    are stacked, ragged ones are padded with `pad` and come with `NAME_lengths`, and the rest are
+    are stacked, ragged ones are padded and come with `NAME_lengths`, and the rest are
     lists. Further keywords are `Sampler`'s, such as `seed`, `drop_last`, `weights` and `budget`.
 
     - `shuffle`: off unless it is asked for, as in torch's `DataLoader`.
     - `fields`: a rule for some fields, or one for the whole row: `Audio()`, `Image()`, `Array()`,
       `Graph()` or `list`. To leave a field out, pass `pack.select(...)`.
+    - `pad`: by default 0, and -100 for a field named `labels`.
     - `output`: NumPy arrays, or torch tensors, which `pin_memory` pins.
     - `transform`: a function from a batch to what is given instead. It runs in the caller's thread.
     - `on_error`: whether a row that does not decode raises, or is left out and counted.
@@ -50,7 +59,7 @@ class Loader:
         *,
         shuffle: bool | None = None,
         fields: Mapping[Any, Rule] | Rule | None = None,
-        pad: float = 0,
+        pad: float | None = None,
         output: Literal["numpy", "torch"] = "numpy",
         pin_memory: bool = False,
         transform: Callable[[Batch], Any] | None = None,
@@ -88,7 +97,7 @@ class Loader:
         self._options = {
             "select": _selection(self._packs),
             "rules": [(field_path(field), rule) for field, rule in rules.items()],
-            "pad": number("pad", pad),
+            "pad": None if pad is None else number("pad", pad),
             "separator": separator,
             "skip": on_error == "skip",
             "threads": threads,
@@ -102,7 +111,8 @@ class Loader:
         ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
         options = {**self._options, "local_ranks": int(ranks) if ranks.isdecimal() else 1}
         files = [_file_of(pack) for pack in self._packs]
-        self._loader = _native.Loader(self._sampler._order, files, options)
+        self._epochs = self._sampler._epochs
+        self._loader = _native.Loader(self._epochs.order, files, options)
         self._wrap = None
         if self._output == "torch":
             import torch
@@ -112,29 +122,32 @@ class Loader:
                 warnings.warn("there is no GPU, so `pin_memory` does nothing", stacklevel=3)
                 self._pin_memory = False
         # Stands for the one pass that moves the state.
-        self._current = object()
-        # Where that pass began, once it has given a batch.
-        self._origin: _native.State | None = None
+        self._newest = object()
 
     def __iter__(self) -> Generator[Any, None, None]:
-        """Starts a pass. If the last one was left early, this one starts where that one did."""
-        if self._origin is not None and self._loader.is_over(self._sampler._state()):
-            self.set_epoch(self.epoch + 1)
-        self._rewind()
-        start = self._sampler._state()
-        return self._batches(self._loader.start(start), start, self._current)
+        """Starts the next epoch, or the same one again if only its first batch was looked at."""
+        self._epochs.end_pass()
+        self._newest = object()
+        batches = self._batches(self._newest)
+        _shutdown.watch(batches)
+        return batches
 
-    def _rewind(self) -> None:
-        if self._origin is not None:
-            self._sampler._seek(self._origin)
-        self._current, self._origin = object(), None
-
-    def _batches(
-        self, running: _native.LoaderPass, start: _native.State, token: object
-    ) -> Generator[Any, None, None]:
-        epoch, has_warned = start.epoch, False
+    def _batches(self, token: object) -> Generator[Any, None, None]:
+        """It begins with the first batch, since Lightning says the epoch after `iter()`."""
+        epochs, callers = self._epochs, Callers()
+        is_checked = epochs.begin_pass(callers)
+        epoch = epochs.start.epoch
+        has_warned = is_over = False
+        # What Accelerate is about to throw away need not be read.
+        unread = callers.skipped if callers.is_direct else 0
+        del callers  # It holds frames.
+        progress = _Progress(epochs.order, epochs.after(unread))
+        if self._newest is token:
+            epochs.latest = progress
+        running = self._loader.start(progress.order, progress.state)
         try:
-            while found := running.next(batch := Batch(), self._wrap):
+            yield from itertools.repeat(None, unread)
+            while found := running.next(batch := _new_dict(Batch), self._wrap):
                 batch._picks, skipped, state = found
                 batch.epoch, batch.skipped = epoch, skipped
                 if skipped and not has_warned:
@@ -145,16 +158,23 @@ class Loader:
                 if self._pin_memory:
                     result = pinned(result)
                 self.skipped += len(skipped)
-                if self._current is token:
-                    self._origin = start
-                    self._sampler._seek(state)
+                progress.state = state
+                progress.given += 1
                 yield result
                 # The caller decides how long a batch lives.
                 del result
+                if is_checked:
+                    is_checked = epochs.drift.after_step()
+            is_over = True
         finally:
+            progress.is_open = False
+            if not is_over:
+                epochs.left_early(progress)
             running.close()
-        if self._current is token:
-            self.set_epoch(epoch + 1)
+        if epochs.latest is progress:
+            epochs.seek(_native.State(epoch + 1))
+        if is_checked:
+            epochs.drift.end()
 
     def __len__(self) -> int:
         """This rank's batches in the whole epoch."""
@@ -167,7 +187,7 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch of the pass that is running, or else of the next one."""
-        return self._sampler.epoch
+        return self._epochs.epoch
 
     @property
     def rank(self) -> int:
@@ -179,9 +199,13 @@ class Loader:
         """How many processes share an epoch."""
         return self._sampler.world_size
 
+    @property
+    def sampler(self) -> Sampler:
+        """What orders its rows. Frameworks call `sampler.set_epoch`."""
+        return self._sampler
+
     def set_epoch(self, epoch: int) -> None:
         """Picks the epoch of the next pass. If a state of this epoch was loaded, it still holds."""
-        self._rewind()
         self._sampler.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, int]:
@@ -191,18 +215,41 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, int]) -> None:
         """Makes the next pass go on from a state of any rank, world size, batch size or threads."""
         self._sampler.load_state_dict(state)
-        self._current, self._origin = object(), None
 
     def __getstate__(self) -> dict[str, Any]:
-        rebuilt = ("_loader", "_wrap", "_current", "_origin")
+        rebuilt = ("_epochs", "_loader", "_wrap", "_newest")
         return {name: value for name, value in vars(self).items() if name not in rebuilt}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        # It goes on where the original stands. A copy must not move the original's sampler.
+        self._sampler = copy.copy(self._sampler)
+        self.load_state_dict(self.state_dict())
         self._build()
 
     def __repr__(self) -> str:
-        return repr(self._sampler).replace("Sampler", "Loader", 1)
+        return self._epochs.describe("Loader", DEFAULTS)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            if name in (attributes := loader_attributes(self, sys._getframe(1))):
+                return attributes[name]
+            return object.__getattribute__(self, name)
+
+
+@dataclass(slots=True)
+class _Progress:
+    """How far a pass has come."""
+
+    order: _native.Order
+    state: _native.State
+    given: int = 0
+    is_open: bool = True
+
+    @property
+    def is_used(self) -> bool:
+        return self.given > 1
 
 
 def _refuse_unknown(ordering: Mapping[str, object]) -> None:

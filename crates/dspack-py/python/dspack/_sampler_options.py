@@ -5,7 +5,6 @@ from __future__ import annotations
 import numbers
 import operator
 import os
-import sys
 from collections.abc import Iterable, Mapping, Sized
 from typing import Any, TypeAlias
 
@@ -17,7 +16,15 @@ from ._view import View
 
 Part: TypeAlias = "Pack | View | int"
 
-_COUNTS = ("batch_size", "epoch_size", "block_size", "block_window", "pool_size")
+_COUNTS = (
+    "rank",
+    "world_size",
+    "batch_size",
+    "epoch_size",
+    "block_size",
+    "block_window",
+    "pool_size",
+)
 # An option, and the one that it means nothing without.
 _NEEDS = {
     "length": "budget",
@@ -48,15 +55,13 @@ def _real(name: str, value: Any) -> float:
 
 
 def checked(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The options as plain values, with the rank and the world size filled in."""
+    """The options as plain values."""
     for name, needed in _NEEDS.items():
         if given[name] is not None and given[needed] is None:
             raise TypeError(f"`{name}` needs `{needed}` too")
     require_text(length_attr=given["length_attr"])
     options = {**given, "shuffle": bool(given["shuffle"]), "drop_last": bool(given["drop_last"])}
-    options["remainder"] = str(given["remainder"])
     options["seed"] = natural("seed", given["seed"])
-    options["rank"], options["world_size"] = _topology(given["rank"], given["world_size"])
     for name, value in given.items():
         if value is None:
             continue
@@ -64,6 +69,8 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
             options[name] = natural(name, value)
         elif name in ("budget", "missing_length"):
             options[name] = _real(f"`{name}`", value)
+        elif name == "remainder":
+            options[name] = str(value)
         elif name == "length":
             options[name] = field_path(value)
         elif name == "weights":
@@ -71,31 +78,6 @@ def checked(given: Mapping[str, Any]) -> dict[str, Any]:
                 raise TypeError(f"`weights` is a list with a number per pack, not {value!r}")
             options[name] = [_real("a weight", weight) for weight in value]
     return options
-
-
-def _topology(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    if world_size is None:
-        world_size = _from_the_job("get_world_size", "WORLD_SIZE", 1)
-    elif rank is None and world_size == 1:
-        # One process of a job that wants every row for itself.
-        rank = 0
-    if rank is None:
-        rank = _from_the_job("get_rank", "RANK", 0)
-    return natural("rank", rank), natural("world_size", world_size)
-
-
-def _from_the_job(getter: str, variable: str, default: int) -> int:
-    # If torch is not imported, it has no process group either.
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        return int(getattr(distributed, getter)())
-    text = os.environ.get(variable, "").strip()
-    if text and not text.isdecimal():
-        raise ValueError(
-            f"the environment variable {variable} is {text!r}, not a number from 0 up; correct "
-            "it, or pass `rank` and `world_size`"
-        )
-    return int(text) if text else default
 
 
 def parts_of(data: Any, *, is_mixed: bool) -> list[Part]:

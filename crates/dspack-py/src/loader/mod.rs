@@ -3,9 +3,11 @@
 mod batch;
 mod options;
 
+use std::sync::OnceLock;
+use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use pyo3::exceptions::{PyKeyError, PyMemoryError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyKeyError, PyMemoryError, PyRuntimeError, PySystemExit, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -15,7 +17,25 @@ use crate::file::File;
 use crate::interrupt::TICK;
 use crate::sampler::{Order, State, from_order, warn_over_budget};
 
+/// The thread that is ending the interpreter.
+static EXITING: OnceLock<ThreadId> = OnceLock::new();
+
+/// From here on, a pass ends any other thread that reads it. Python would end that thread later, in
+/// a call from Rust, which aborts the process.
+#[pyfunction]
+fn begin_exit() {
+    EXITING.get_or_init(|| thread::current().id());
+}
+
+fn check_exit() -> PyResult<()> {
+    match EXITING.get() {
+        Some(&exiting) if exiting != thread::current().id() => Err(PySystemExit::new_err(())),
+        _ => Ok(()),
+    }
+}
+
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(begin_exit, module)?)?;
     module.add_class::<Loader>()?;
     module.add_class::<Pass>()
 }
@@ -43,14 +63,9 @@ impl Loader {
         Ok(Self { loader: loader.map_err(from_load)?, files })
     }
 
-    fn start(slf: Py<Self>, state: &State) -> PyResult<Pass> {
-        let pass = slf.get().loader.pass(state.0).map_err(from_load)?;
+    fn start(slf: Py<Self>, order: &Order, state: &State) -> PyResult<Pass> {
+        let pass = slf.get().loader.pass_of(&order.0, state.0).map_err(from_load)?;
         Ok(Pass { loader: slf, pass: Some(pass), has_warned: false })
-    }
-
-    /// Whether this rank has no batch left in the state's epoch.
-    fn is_over(&self, py: Python<'_>, state: &State) -> bool {
-        py.detach(|| self.loader.order().batches(state.0).next().is_none())
     }
 }
 
@@ -73,9 +88,11 @@ impl Pass {
         let (py, Some(pass)) = (into.py(), &mut self.pass) else { return Ok(None) };
         // Letting go of the GIL for a batch that is ready could cost milliseconds.
         let mut is_ready = pass.wait(Duration::ZERO);
+        check_exit()?;
         while !is_ready {
             is_ready = py.detach(|| pass.wait(TICK));
             py.check_signals()?;
+            check_exit()?;
         }
         let converter = Converter { py, files: &self.loader.get().files, wrap };
         match pass.next() {

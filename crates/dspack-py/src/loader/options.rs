@@ -14,7 +14,7 @@ use crate::error::from_convert;
 pub(super) struct Given<'py> {
     select: Option<Vec<String>>,
     rules: Vec<(Vec<String>, Bound<'py, PyAny>)>,
-    pad: Number,
+    pad: Option<Number>,
     separator: String,
     skip: bool,
     threads: Option<usize>,
@@ -55,7 +55,7 @@ impl Given<'_> {
         }
         options.on_error = if self.skip { OnError::Skip } else { OnError::Fail };
         (options.select, options.pad, options.separator) =
-            (self.select, self.pad.into(), self.separator);
+            (self.select, self.pad.map(Into::into), self.separator);
         (options.threads, options.local_ranks) = (self.threads, self.local_ranks);
         Ok(options)
     }

@@ -1,0 +1,42 @@
+"""Ends the threads that read a loader, before Python ends them inside native code and aborts."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import time
+import weakref
+from typing import Any
+
+from . import _native
+
+# A thread may be in a slow `transform`, which is no reason to keep the program alive for ever.
+_MOST_SECONDS = 5.0
+# One that is between two batches comes back at once, unless it waits for something else.
+_GRACE_SECONDS = 0.05
+
+_passes: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+
+
+def watch(batches: Any) -> None:
+    """`batches` is the generator of a pass."""
+    _passes[id(batches)] = batches
+
+
+@atexit.register
+def _end_readers() -> None:
+    _native.begin_exit()
+    began = time.monotonic()
+    passes = [it for reference in _passes.valuerefs() if (it := reference()) is not None]
+    while threading.active_count() > 1:
+        waited = time.monotonic() - began
+        is_reading = any(it.gi_running for it in passes) and waited < _MOST_SECONDS
+        may_return = any(it.gi_suspended for it in passes) and waited < _GRACE_SECONDS
+        if not (is_reading or may_return):
+            break
+        time.sleep(0.001)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_passes.clear)
