@@ -192,7 +192,7 @@ def test_a_row_decodes_to_its_own_segment(tmp_path):
     (folder / "wav.scp").write_text(f"call {tmp_path / 'call.flac'}\n")
     (folder / "segments").write_text("a call 0.5 1.5 0\nb call 3 3.25 1\n")
     pack = dspack.convert(folder, tmp_path / "calls.dspack", format="kaldi")
-    whole, _ = decode_audio(pack[0]["audio"])
+    whole, _ = decode_audio(pack[0]["audio"].recording)
     np.testing.assert_array_equal(decode_audio(pack, row=0)[0], whole[4000:12_000, 0])
     part, _, done = decode_audio(pack[::-1], row=0, start=1500, frames=9999, details=True)
     np.testing.assert_array_equal(part, whole[25_500:26_000, 1])
