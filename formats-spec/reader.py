@@ -21,6 +21,7 @@ from typing import TypeAlias
 from zlib import crc32
 
 FILE_BLOCK, PAYLOAD_BLOCK, MAX_DEPTH = 1 << 20, 1 << 16, 256
+PAGE = 1 << 12
 NO_PARENT, REST_ID = 0xFFFFFFFF, 0xFFFF
 VALIDITY, OFFSETS, VALUES, CODES, INTEGERS, BOUNDS, RECORDS, ORDER, DIMS, HASHES = range(1, 11)
 ROOT, FIELD, ITEMS, MAP_KEYS, MAP_VALUES, REST, ATTRIBUTE = range(7)
@@ -609,13 +610,14 @@ class Pack:
         self.features: set[str] = set()
         self.skipped = False
         self.digest: int | None = None
+        self.page_checksums: Buffer | None = None
         self.read_directory(Cursor(file[directory:-64]))
 
     def read_directory(self, c: Cursor) -> None:
         sections = []
         while c.more():
             (kind, flags), body = c.uints(2, 2), Cursor(c.sized(4))
-            if flags & 1 and kind not in range(1, 7):
+            if flags & 1 and kind not in range(1, 8):
                 raise Unsupported(f"unknown required section {kind}")
             sections.append((kind, body))
         for kind, body in sections:
@@ -634,6 +636,12 @@ class Pack:
             elif kind == 6:
                 require(self.digest is None, "there are two digests")
                 self.digest = uint(body.take(16))
+            elif kind == 7:
+                values = self.read_buffers(body, 1).get(VALUES)
+                if not values or values.width != 4 or self.page_checksums:
+                    raise Damaged("the section of page checksums is malformed or repeated")
+                self.page_checksums = values
+                require(values.count == len(self.pages()), "a page has no checksum, or two")
             else:
                 self.skipped = True
         require(self.columns, "the directory is empty")
@@ -654,9 +662,17 @@ class Pack:
             require(width and length % width == 0 and offset % 64 == 0, "a buffer is misaligned")
             require(floor <= offset <= self.checksums - length, "a buffer is out of its place")
             require(role not in buffers, "a buffer's role repeats")
+            require(not self.page_checksums, "a buffer follows the page checksums")
             buffers[role] = Buffer(self.file, width, offset, length // width)
             self.extents.append((offset, offset + length))
         return buffers
+
+    def pages(self) -> list[tuple[int, int]]:
+        """The start and the end of each page that has a checksum."""
+        start = self.heap_end
+        end = self.page_checksums.offset if self.page_checksums else start
+        starts = range(start - start % PAGE, end, PAGE) if start < end else ()
+        return [(max(at, start), min(at + PAGE, end)) for at in starts]
 
     def payload(self, record: bytes, own: Buffer | None = None) -> Payload:
         found = Payload(self.file, *Cursor(record).uints(6, 6, 4))
@@ -705,6 +721,10 @@ class Pack:
         for at in self.blocks:
             found = crc32(file[at : min(at + FILE_BLOCK, self.checksums)])
             require(found == uint(crcs.take(4)), f"the block at {at} fails its CRC")
+        if self.page_checksums:
+            for number, (start, end) in enumerate(self.pages()):
+                expected = self.page_checksums.get(number)
+                require(crc32(file[start:end]) == expected, f"the page at {start} fails its CRC")
         for column in self.columns:
             column.verify()
         for table in self.tables:

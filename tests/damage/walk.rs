@@ -104,10 +104,14 @@ impl<'a> Walk<'a> {
     fn column(&self, field: Field<'a>) {
         write!(Nowhere, "{field} {} {}", field.path(), field.stored_size()).unwrap();
         for buffer in BufferRole::ALL.iter().filter_map(|&role| field.buffer(role)) {
-            crc32fast::hash(buffer.bytes());
+            self.ok(buffer.all().map(crc32fast::hash));
         }
         let slots = slots(field.len());
         self.pack.prefetch(&[field], &slots);
+        self.ok(field.check_type());
+        for &slot in &slots {
+            self.ok(field.with_value(slot, |_| ()));
+        }
         self.typed::<Value<'_>>(field, &slots, drop);
         // Each refusal builds a message, so a column is asked only for what it may hold.
         let may_be = |wanted| [wanted, DataType::Any, DataType::Null].contains(&field.data_type());

@@ -1,7 +1,9 @@
 """The frozen packs, and the notation of their contents, which fixtures/README.md explains."""
 
+import hashlib
 import importlib.util
 import json
+import struct
 import sys
 import zlib
 from pathlib import Path
@@ -18,6 +20,23 @@ _spec.loader.exec_module(reader)
 def expected(path):
     head, *rows = map(json.loads, path.with_suffix(".jsonl").read_text().splitlines())
     return {**head, "rows": rows}
+
+
+def resealed(data):
+    """Makes a changed bytearray pass the checksums that reads go by. The digest stays as it is."""
+    heap_end, checksums, directory = struct.unpack_from("<3Q", data, len(data) - 64)
+    if (section := data.rfind(struct.pack("<HHI", 7, 0, 18), directory)) > 0:
+        (end,) = struct.unpack_from("<Q", data, section + 10)
+        for number, at in enumerate(range(heap_end - heap_end % 4096, end, 4096)):
+            page = data[max(at, heap_end) : min(at + 4096, end)]
+            struct.pack_into("<I", data, end + 4 * number, zlib.crc32(page))
+    for number, at in enumerate(range(64, checksums, 1 << 20)):
+        block = data[at : min(at + (1 << 20), checksums)]
+        struct.pack_into("<I", data, checksums + 4 * number, zlib.crc32(block))
+    data[-32:-16] = hashlib.sha256(data[checksums:-64]).digest()[:16]
+    struct.pack_into("<I", data, len(data) - 16, zlib.crc32(data[directory:-64]))
+    struct.pack_into("<I", data, len(data) - 12, zlib.crc32(data[-64:-12]))
+    return data
 
 
 def short(digits):

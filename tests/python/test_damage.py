@@ -4,32 +4,21 @@ DSPACK_EVERY_BYTE=1 changes every byte in several ways, which takes minutes.
 """
 
 import contextlib
-import hashlib
 import os
 import random
 import shutil
 import struct
 import warnings
-from zlib import crc32
 
 import numpy
 import pyarrow
 import pytest
 
 import dspack
-from frozen import FROZEN, reader
+from frozen import FROZEN, reader, resealed
 
 # What the manual lists. A panic is none of them, and nor is a `MemoryError`.
 REFUSALS = (dspack.Error, KeyError, IndexError, TypeError, ValueError, OSError)
-
-
-def resealed(data):
-    (checksums,) = struct.unpack_from("<Q", data, len(data) - 56)
-    struct.pack_into("<I", data, checksums, crc32(data[64:checksums]))
-    data[-32:-16] = hashlib.sha256(data[checksums:-64]).digest()[:16]
-    struct.pack_into("<I", data, len(data) - 16, crc32(data[checksums + 4 : -64]))
-    struct.pack_into("<I", data, len(data) - 12, crc32(data[-64:-12]))
-    return data
 
 
 def changed(path, count):

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType as Arrow, Field as ArrowField, FieldRef, Fields};
 use dspack::{BufferRole, DType, DataType, Encoding, Field, Logical, Result, TimeUnit};
 
-use crate::slots::bytes;
+use crate::slots;
 use crate::tensor_form;
 
 /// The metadata key that gives a column's type in the pack, where the Arrow type does not.
@@ -130,6 +130,9 @@ pub(crate) fn widened(dtype: DType) -> DType {
 }
 
 fn choose(field: Field<'_>, setting: Setting) -> Result<Option<(Form, Arrow)>> {
+    if field.logical().is_some() || field.data_type() == DataType::Tensor {
+        field.check_type()?;
+    }
     let is_wide = field.buffer(BufferRole::Offsets).is_some_and(|it| it.width() == 8);
     let list = if is_wide { Arrow::LargeList } else { Arrow::List };
     let Setting { level, purpose } = setting;
@@ -268,7 +271,7 @@ fn dense_shape(field: Field<'_>) -> Option<(Vec<usize>, usize)> {
     let size = count.checked_mul(field.dtype()?.width())?.checked_mul(field.len())?;
     let fits = dims.len() <= MOST_DENSE_RANK
         && (1..=MOST_DENSE_ELEMENTS).contains(&count)
-        && size == bytes(field, BufferRole::Values).len();
+        && size == slots::size(field, BufferRole::Values);
     fits.then_some((dims, count))
 }
 

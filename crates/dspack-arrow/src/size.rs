@@ -6,7 +6,7 @@ use dspack::{BufferRole, Encoding, Field, Result, Value};
 
 use crate::arrays::{file_size, has_ranges};
 use crate::plan::{Column, Form, widened};
-use crate::slots::{Slots, bytes, span, string_bytes};
+use crate::slots::{Slots, size, span};
 
 /// What a slot takes besides its content: an offset, or a number.
 const SLOT: usize = 8;
@@ -38,11 +38,11 @@ fn of_run(column: &Column, field: Field<'_>, run: Range<usize>) -> Result<usize>
             sum(run.clone().map(|slot| Ok(field.value(slot)?.as_payload().map_or(0, file_size))))?
         }
         (Form::String | Form::Bytes, Encoding::Plain) => {
-            span(field, run.clone(), bytes(field, BufferRole::Values).len())?.len()
+            span(field, run.clone(), size(field, BufferRole::Values))?.len()
         }
         // The code of a null slot need not name an entry.
         (Form::String, _) => {
-            sum(run.clone().map(|slot| Ok(string_bytes(field, slot).map_or(0, <[u8]>::len))))?
+            sum(run.clone().map(|slot| Ok(field.string_bytes(slot).map_or(0, <[u8]>::len))))?
         }
         (Form::Bytes | Form::Vectors | Form::ShapedTensors, _) => sum(run.clone().map(|slot| {
             Ok(match field.value(slot)? {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use dspack::{BufferRole, Encoding, Error, ErrorKind, Field, Result, Value};
+use dspack::{BufferRole, Error, ErrorKind, Field, Result, Value};
 
 /// Among picked slots, a null that the column does not hold: the row lacks the entry.
 pub(crate) const ABSENT: usize = usize::MAX;
@@ -40,9 +40,9 @@ impl Slots {
     }
 }
 
-/// The bytes of one of a column's buffers; none if it has no such buffer.
-pub(crate) fn bytes(field: Field<'_>, role: BufferRole) -> &[u8] {
-    field.buffer(role).map_or(&[], |buffer| buffer.bytes())
+/// The bytes in one of a column's buffers; 0 if it has no such buffer.
+pub(crate) fn size(field: Field<'_>, role: BufferRole) -> usize {
+    field.buffer(role).map_or(0, |buffer| buffer.len())
 }
 
 pub(crate) fn bit(bitmap: &[u8], index: usize) -> bool {
@@ -50,38 +50,18 @@ pub(crate) fn bit(bitmap: &[u8], index: usize) -> bool {
 }
 
 #[inline]
-fn unsigned(field: Field<'_>, role: BufferRole, index: usize) -> Option<usize> {
-    let buffer = field.buffer(role)?;
-    let bytes = buffer.bytes();
-    match buffer.width() {
-        1 => bytes.get(index).map(|&byte| byte.into()),
-        2 => Some(u16::from_le_bytes(*bytes.as_chunks().0.get(index)?).into()),
-        4 => u32::from_le_bytes(*bytes.as_chunks().0.get(index)?).try_into().ok(),
-        _ => u64::from_le_bytes(*bytes.as_chunks().0.get(index)?).try_into().ok(),
-    }
+fn offset(field: Field<'_>, index: usize) -> Result<Option<usize>> {
+    field.buffer(BufferRole::Offsets).map_or(Ok(None), |offsets| offsets.unsigned(index))
 }
 
 /// What the offsets give to `items` together, among `limit` elements. The offsets in between are
 /// not looked at.
 #[inline]
 pub(crate) fn span(field: Field<'_>, items: Range<usize>, limit: usize) -> Result<Range<usize>> {
-    let offset = |index| unsigned(field, BufferRole::Offsets, index);
-    match (offset(items.start), offset(items.end)) {
+    match (offset(field, items.start)?, offset(field, items.end)?) {
         (Some(start), Some(end)) if start <= end && end <= limit => Ok(start..end),
         _ => Err(damaged(field, &Slots::Run(items))),
     }
-}
-
-/// The bytes of a string, not yet checked to be UTF-8.
-#[inline]
-pub(crate) fn string_bytes(field: Field<'_>, slot: usize) -> Result<&[u8]> {
-    let entry = match field.encoding() {
-        Encoding::Dictionary => unsigned(field, BufferRole::Codes, slot),
-        _ => Some(slot),
-    };
-    let offset = |index| unsigned(field, BufferRole::Offsets, index);
-    let find = |entry| bytes(field, BufferRole::Values).get(offset(entry)?..offset(entry + 1)?);
-    entry.and_then(find).ok_or_else(|| damaged(field, &Slots::Run(slot..slot + 1)))
 }
 
 /// The error for damage that was found among `slots`: the reader's own, if it meets the damage too.

@@ -1,5 +1,8 @@
 //! Batches of packs that the writer made. The Python tests hold every type against real consumers.
 
+#[path = "../../../tests/damage/seal.rs"]
+mod seal;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, RecordBatch, RecordBatchReader};
@@ -88,8 +91,9 @@ fn rows_outside_the_pack_are_refused() {
 fn batches_share_the_packs_buffers_and_outlive_it() {
     let rows = (0..70_000).map(|row| V::object([("id", V::Int(row)), ("name", text(row))]));
     let pack = pack_of(rows);
-    let stored =
-        |name: &str, role| pack.field(name).unwrap().buffer(role).unwrap().bytes().as_ptr_range();
+    let stored = |name: &str, role| {
+        pack.field(name).unwrap().buffer(role).unwrap().all().unwrap().as_ptr_range()
+    };
     let (ids, names) = (stored("id", BufferRole::Values), stored("name", BufferRole::Values));
     let offsets = stored("name", BufferRole::Offsets);
     let last = read(&pack, Rows::all(&pack)).unwrap().remove(1);
@@ -153,7 +157,8 @@ fn a_selection_orders_the_columns_and_names_the_valid_ones() {
     assert!(message.contains("no field `nope`") && message.contains("`tokens`"), "{message}");
 }
 
-/// `read` panics on a batch that is not valid Arrow.
+/// `read` panics on a batch that is not valid Arrow. The checksums are made to match, so that the
+/// change gets that far.
 #[test]
 fn any_changed_byte_gives_an_error_or_valid_arrow() {
     let intact = written((0..70).map(varied));
@@ -163,6 +168,7 @@ fn any_changed_byte_gives_an_error_or_valid_arrow() {
     for (at, mask) in columns.step_by(3).zip([0x80, 0x01, 0x40, 0xff].into_iter().cycle()) {
         let mut bytes = intact.clone();
         bytes[at] ^= mask;
+        seal::reseal(&mut bytes);
         let Ok(pack) = Pack::from_bytes(bytes) else { continue };
         for (start, step, len) in [(1, 1, 69), (69, -2, 35)] {
             match read(&pack, Rows { start, step, len }) {

@@ -52,9 +52,3 @@ impl<'a> Located<'a> {
         fault.blame(pack, pick, path)
     }
 }
-
-/// Tells open packs apart.
-#[inline]
-pub(crate) fn address(pack: &Pack) -> usize {
-    pack.as_bytes().as_ptr().addr()
-}

@@ -7,7 +7,7 @@ use dspack::Pack;
 use crate::collate::{self, Row};
 use crate::decode::{Decoders, Piece};
 use crate::error::{Fault, Step};
-use crate::located::{Located, address};
+use crate::located::Located;
 use crate::order::{self, Pick};
 use crate::plan::{Plan, Route};
 use crate::queue::{Queue, Room};
@@ -39,13 +39,17 @@ pub(crate) fn run(plan: &Plan, queue: &Queue) {
     }
 }
 
-/// Has the kernel start on all of a batch's payloads, where the file is not cached.
+/// Has the kernel start on all of a batch's payloads and long values, where the file is not cached.
 fn announce(plan: &Plan, picks: &[Pick]) {
     let mut by_pack = BTreeMap::<usize, (Pack, Vec<usize>)>::new();
     // What does not open is reported where it is read.
     for located in picks.iter().filter_map(|&pick| Located::new(&plan.order, pick).ok()) {
-        for (pack, row) in located.sides().filter(|(pack, _)| pack.heap_size() > 0) {
-            by_pack.entry(address(pack)).or_insert_with(|| (pack.clone(), Vec::new())).1.push(row);
+        for (pack, row) in located.sides().filter(|(pack, _)| pack.has_bulk()) {
+            by_pack
+                .entry(pack.instance())
+                .or_insert_with(|| (pack.clone(), Vec::new()))
+                .1
+                .push(row);
         }
     }
     for (pack, rows) in by_pack.values() {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use dspack::{
-    DataType, Encoding, Field, LazyPayload, List, Logical, Object, OwnedPayload, OwnedValue, Pack,
-    Payload, Value,
+    DataType, Encoding, Entry, Field, LazyPayload, List, Logical, Object, OwnedPayload, OwnedValue,
+    Pack, Payload, Value,
 };
 use dspack_media::decode::StatedRange;
 use pyo3::IntoPyObjectExt;
@@ -130,9 +130,26 @@ impl<'a, 'py> Builder<'a, 'py> {
         if let Some((items, slots)) = leaf::items(field, slot) {
             return self.items(items, slots).map(Bound::into_any);
         }
+        if field.is_long() {
+            return self.long_slot(field, slot);
+        }
         match (field.value(slot).or_raise()?, &self.column(field).template) {
             (Value::Object(_), Some(template)) => self.filled(template, field.fields(), slot),
             (value, _) => self.value(value),
+        }
+    }
+
+    #[inline(never)]
+    fn long_slot(self, field: Field<'_>, slot: usize) -> Built<'py> {
+        field.with_value(slot, |value| self.value(value)).or_raise()?
+    }
+
+    /// The value of an object's entry.
+    #[inline]
+    pub(crate) fn entry(self, entry: &Entry<'_>) -> Built<'py> {
+        match entry.slot() {
+            Some((field, slot)) => self.slot(field, slot),
+            None => self.value(entry.value().or_raise()?),
         }
     }
 
@@ -291,7 +308,7 @@ impl<'a, 'py> Builder<'a, 'py> {
                 }
                 None => {
                     let key = self.value(entry.key().or_raise()?)?;
-                    dict.set_item(key, self.value(entry.value().or_raise()?)?)?;
+                    dict.set_item(key, self.entry(&entry)?)?;
                 }
             }
         }

@@ -4,13 +4,12 @@ use dspack::{BufferRole, DataType, Field};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::file::File;
+use crate::error::OrRaise;
 
-pub(crate) fn column<'py>(
-    py: Python<'py>,
-    file: &File,
-    field: Field<'_>,
-) -> PyResult<Bound<'py, PyDict>> {
+pub(crate) fn column<'py>(py: Python<'py>, field: Field<'_>) -> PyResult<Bound<'py, PyDict>> {
+    if field.data_type() == DataType::Tensor {
+        field.check_type().or_raise()?;
+    }
     let members = PyDict::new(py);
     for member in field.fields().chain(field.attributes()) {
         members.set_item(member.name(), member.number())?;
@@ -18,8 +17,7 @@ pub(crate) fn column<'py>(
     let buffers = PyDict::new(py);
     for role in [BufferRole::Validity, BufferRole::Offsets, BufferRole::Values] {
         if let Some(buffer) = field.buffer(role) {
-            let place = (file.offset_of(buffer.bytes()), buffer.bytes().len(), buffer.width());
-            buffers.set_item(role.name(), place)?;
+            buffers.set_item(role.name(), (buffer.len(), buffer.width()))?;
         }
     }
     let is_open = matches!(field.data_type(), DataType::Map | DataType::Any | DataType::Null);

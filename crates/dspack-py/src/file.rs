@@ -1,13 +1,13 @@
-//! An open pack, shared by all its views. As a buffer it is the whole map.
+//! An open pack, shared by all its views, and the bytes that it lends to Python.
 
 use std::ffi::c_int;
 use std::io::Write;
 use std::path::PathBuf;
 
-use dspack::{Field, Io, OpenOptions, Pack, Value};
+use dspack::{BufferRole, Field, Io, OpenOptions, Pack, Value};
 use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyList};
+use pyo3::types::{PyBytes, PyDict, PyList};
 
 use crate::build::{Builder, Prepared};
 use crate::error::OrRaise;
@@ -44,14 +44,6 @@ impl File {
     pub(crate) fn field(&self, number: usize) -> PyResult<Field<'_>> {
         self.pack.field_by_number(number).ok_or_else(|| PyIndexError::new_err("no such column"))
     }
-
-    /// Where bytes that the pack has lent start in the file.
-    pub(crate) fn offset_of(&self, lent: &[u8]) -> usize {
-        match lent {
-            [] => 0,
-            _ => lent.as_ptr().addr().wrapping_sub(self.pack.as_bytes().as_ptr().addr()),
-        }
-    }
 }
 
 #[pymethods]
@@ -86,12 +78,28 @@ impl File {
         self.pack.content_id().to_string()
     }
 
+    #[getter]
+    fn size(&self) -> u64 {
+        self.pack.file_size()
+    }
+
+    /// A copy of the whole file.
+    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        let size = self.pack.file_size() as usize;
+        PyBytes::new_with(py, size, |bytes| self.pack.copy_file_bytes(0, bytes).or_raise())
+    }
+
+    /// Maps every page.
+    fn populate(&self, py: Python<'_>) -> PyResult<()> {
+        py.detach(|| self.pack.populate()).or_raise()
+    }
+
     fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         self.builder(py).value(Value::Object(self.pack.metadata().or_raise()?))
     }
 
     fn describe<'py>(&self, py: Python<'py>, number: usize) -> PyResult<Bound<'py, PyDict>> {
-        describe::column(py, self, self.field(number)?)
+        describe::column(py, self.field(number)?)
     }
 
     /// The values in some slots of a column, or at `path` inside them.
@@ -105,19 +113,62 @@ impl File {
         let (field, builder, path) = (self.field(number)?, self.builder(py), path.into());
         let values = PyList::empty(py);
         for index in 0..slots.len {
-            let value = field.value(slots.at(index)).and_then(|value| value.at(&path));
-            values.append(builder.value(value.or_raise()?.unwrap_or(Value::Null))?)?;
+            let build = |value: Value<'_>| {
+                builder.value(value.at(&path).or_raise()?.unwrap_or(Value::Null))
+            };
+            values.append(field.with_value(slots.at(index), build).or_raise()??)?;
         }
         Ok(values)
     }
 
+    /// Checks and lends a range of the bytes in one of a column's buffers.
+    #[allow(unsafe_code)]
+    fn lend(
+        &self,
+        py: Python<'_>,
+        number: usize,
+        role: &str,
+        start: usize,
+        stop: usize,
+    ) -> PyResult<Lent> {
+        let (field, role) =
+            (self.field(number)?, BufferRole::ALL.iter().find(|it| it.name() == role));
+        let buffer = role.and_then(|&role| field.buffer(role));
+        let bytes = py.detach(|| buffer.map_or(Ok(None), |it| it.get(start..stop))).or_raise()?;
+        let bytes = bytes.ok_or_else(|| PyIndexError::new_err("the column has no such bytes"))?;
+        // SAFETY: they come from a column of this pack.
+        Ok(unsafe { Lent::new(&self.pack, bytes) })
+    }
+}
+
+/// Checked bytes of a pack, as a read-only buffer that keeps the pack open.
+#[pyclass(frozen, module = "dspack._native")]
+pub(crate) struct Lent {
+    /// They live only as long as `_pack`.
+    bytes: &'static [u8],
+    _pack: Pack,
+}
+
+impl Lent {
+    /// # Safety
+    ///
+    /// `pack` has lent `bytes`, or they are static.
+    #[allow(unsafe_code)]
+    pub(crate) unsafe fn new(pack: &Pack, bytes: &[u8]) -> Self {
+        // SAFETY: what a pack lends neither moves nor changes while a clone of it lives.
+        Self { bytes: unsafe { &*std::ptr::from_ref(bytes) }, _pack: pack.clone() }
+    }
+}
+
+#[pymethods]
+impl Lent {
     #[allow(unsafe_code)]
     unsafe fn __getbuffer__(
         slf: Bound<'_, Self>,
         view: *mut pyo3::ffi::Py_buffer,
         flags: c_int,
     ) -> PyResult<()> {
-        let bytes = std::ptr::from_ref(slf.get().pack.as_bytes()).cast_mut();
+        let bytes = std::ptr::from_ref(slf.get().bytes).cast_mut();
         // SAFETY: `view` is the caller's, `slf` keeps the map alive, and it is lent read-only.
         unsafe { lend(slf.as_any(), bytes, false, view, flags) }
     }

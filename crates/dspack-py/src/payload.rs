@@ -1,8 +1,8 @@
-//! Copies bytes values and tensors out of a pack, or finds them in its map.
+//! Copies bytes values and tensors out of a pack, or borrows them from its map.
 
 use std::ops::Range;
 
-use dspack::{BufferRole, DataType, List, Payload, Tensor, Value};
+use dspack::{BufferRole, DataType, List, Pack, Payload, Tensor, Value};
 use dspack_media::decode::segment_of;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::ffi;
@@ -11,7 +11,7 @@ use pyo3::types::{PyByteArray, PyBytes, PySlice, PyTuple};
 
 use crate::build::Built;
 use crate::error::OrRaise;
-use crate::file::File;
+use crate::file::Lent;
 use crate::{decode, helpers};
 
 /// Other threads run during a copy of this size. For less, getting the GIL back costs too much.
@@ -95,40 +95,64 @@ pub(crate) fn copy_part<'py>(value: Value<'_>, part: &Bound<'py, PySlice>) -> Bu
     }
 }
 
-/// The offset and the size in the file, and unless it is bytes, the dtype and the shape.
-pub(crate) type Place = (usize, usize, Option<&'static str>, Vec<u64>);
+/// The bytes, and unless they are a bytes value, their dtype and their shape.
+pub(crate) type Borrowed = (Lent, Option<&'static str>, Vec<u64>);
 
 /// For `Pack.view`.
-pub(crate) fn locate(file: &File, value: Value<'_>) -> PyResult<Option<Place>> {
+///
+/// # Safety
+///
+/// `value` is one of `pack`.
+#[allow(unsafe_code)]
+pub(crate) unsafe fn borrow(
+    py: Python<'_>,
+    pack: &Pack,
+    value: Value<'_>,
+) -> PyResult<Option<Borrowed>> {
+    let checked = |payload| bytes_in_map(py, payload);
     let (bytes, dtype, shape) = match value {
         Value::Null => return Ok(None),
-        Value::Bytes(payload) => (payload.as_bytes().or_raise()?, None, Vec::new()),
+        Value::Bytes(payload) => (checked(payload)?, None, Vec::new()),
         Value::Tensor(tensor) => {
-            let bytes = tensor.data().as_bytes().or_raise()?;
-            (bytes, Some(tensor.dtype().name()), tensor.shape().iter().collect())
+            (checked(tensor.data())?, Some(tensor.dtype().name()), tensor.shape().iter().collect())
         }
         Value::List(list) => {
-            let (bytes, dtype) = numbers(list).ok_or_else(|| {
+            let (bytes, dtype) = numbers(list).or_raise()?.ok_or_else(|| {
                 PyValueError::new_err("only a list that is stored as plain numbers has a view")
             })?;
             (bytes, Some(dtype), vec![list.len() as u64])
         }
         other => return Err(wrong_kind(other, "`view` takes bytes, tensors and lists of numbers")),
     };
-    Ok(Some((file.offset_of(bytes), bytes.len(), dtype, shape)))
+    // SAFETY: a value of `pack` has lent them.
+    Ok(Some((unsafe { Lent::new(pack, bytes) }, dtype, shape)))
 }
 
-fn numbers<'a>(list: List<'a>) -> Option<(&'a [u8], &'static str)> {
-    let (items, slots) = list.slots()?;
+fn bytes_in_map<'a>(py: Python<'_>, payload: Payload<'a>) -> PyResult<&'a [u8]> {
+    match payload.len() {
+        ..DETACHED_BYTES => payload.as_bytes().or_raise(),
+        _ => py.detach(|| payload.as_bytes()).or_raise(),
+    }
+}
+
+fn numbers<'a>(list: List<'a>) -> dspack::Result<Option<(&'a [u8], &'static str)>> {
+    let Some((items, slots)) = list.slots() else { return Ok(None) };
     if items.data_type() == DataType::Null && slots.is_empty() {
-        return Some((&[], "float64"));
+        return Ok(Some((&[], "float64")));
     }
     let is_plain = matches!(items.data_type(), DataType::Int | DataType::Float | DataType::Number)
-        && items.logical().is_none()
-        && !(items.is_nullable() && list.iter().flatten().any(|item| item.is_null()));
-    let values = items.buffer(BufferRole::Values).filter(|_| is_plain)?;
-    let bytes = values.bytes().get(slots.start * values.width()..slots.end * values.width())?;
-    Some((bytes, items.stored_dtype()?.name()))
+        && items.logical().is_none();
+    let stored = items.buffer(BufferRole::Values).zip(items.stored_dtype()).filter(|_| is_plain);
+    let Some((values, dtype)) = stored else { return Ok(None) };
+    if let Some(validity) = items.buffer(BufferRole::Validity) {
+        for slot in slots.clone() {
+            if !validity.bit(slot)? {
+                return Ok(None);
+            }
+        }
+    }
+    let bytes = values.get(slots.start * values.width()..slots.end * values.width())?;
+    Ok(bytes.map(|bytes| (bytes, dtype.name())))
 }
 
 pub(crate) fn wrong_kind(value: Value<'_>, rule: &str) -> PyErr {

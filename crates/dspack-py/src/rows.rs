@@ -147,8 +147,8 @@ impl Rows {
                 Value::Object(object) => {
                     let dict = PyDict::new(builder.py);
                     for (name, key) in names {
-                        if let Some(value) = object.get(name).or_raise()? {
-                            dict.set_item(key, builder.value(value)?)?;
+                        if let Some(entry) = object.entry(name).or_raise()? {
+                            dict.set_item(key, builder.entry(&entry)?)?;
                         }
                     }
                     Ok(dict.into_any())
@@ -292,13 +292,15 @@ impl Rows {
     }
 
     /// A segment has no bytes of its own in the file, so it is given in their place.
-    fn _locate<'py>(&self, index: &Bound<'py, PyAny>, path: Vec<String>) -> Built<'py> {
+    #[allow(unsafe_code)]
+    fn _borrow<'py>(&self, index: &Bound<'py, PyAny>, path: Vec<String>) -> Built<'py> {
         let (py, file) = (index.py(), self.file.get());
         match self.value_at(index, path)? {
             Value::Bytes(bytes) if segment_of(bytes).or_raise()?.is_some() => {
                 file.builder(py).segment(bytes)
             }
-            value => payload::locate(file, value)?.into_bound_py_any(py),
+            // SAFETY: `value_at` reads from the pack of `file`.
+            value => unsafe { payload::borrow(py, &file.pack, value) }?.into_bound_py_any(py),
         }
     }
 

@@ -46,7 +46,8 @@ impl OpenOptions {
     }
 
     pub(crate) fn pack(&self, path: &Path, keeps_descriptor: bool) -> Result<Pack> {
-        dspack::OpenOptions::new().io(self.io).close_file(!keeps_descriptor).open(path)
+        let options = dspack::OpenOptions::new().io(self.io).close_unused_file(true);
+        options.close_file(!keeps_descriptor).open(path)
     }
 
     /// Reads each pack's directory, and closes it again.

@@ -155,8 +155,7 @@ impl PackSet {
         };
         cache.get(number, |may_keep_descriptor| {
             let path = member.path.as_deref().unwrap_or(Path::new(""));
-            let pack =
-                self.parts.options.pack(path, may_keep_descriptor && member.heap_size > 0)?;
+            let pack = self.parts.options.pack(path, may_keep_descriptor)?;
             if (pack.content_id(), pack.len()) == (member.content_id, member.rows) {
                 return Ok(pack);
             }

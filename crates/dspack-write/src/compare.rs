@@ -96,7 +96,7 @@ pub(crate) struct Comparison {
     buffer: Vec<u8>,
     /// Where recent payloads lie in the map, and their digests, so that a recording is not read
     /// again for each of its segments.
-    digested: Vec<(usize, Record)>,
+    digested: Vec<(u64, Record)>,
 }
 
 struct Difference {
@@ -291,7 +291,7 @@ impl Comparison {
         if expected.len != stored.len() as u64 {
             return Ok(differ(format!("{} bytes", expected.len), stored.len()));
         }
-        let known = stored.as_bytes().ok().map(|bytes| (bytes.as_ptr().addr(), expected));
+        let known = stored.location().map(|location| (location.range().start, expected));
         let slot = expected.crc as usize % self.digested.len();
         if known == Some(self.digested[slot]) {
             return Ok(None);

@@ -20,7 +20,7 @@
 //! // A row as a serde type that borrows from the map.
 //! let row: Utterance<'_> = pack.row(7)?.deserialize()?;
 //!
-//! // A row by key, and its payload: copied, and checked against its checksum.
+//! // A row by key, and its payload: copied out of the file.
 //! if let Some(row) = pack.primary_key()?.get("corpus/rec1/seg1")? {
 //!     let audio = pack.column::<dspack::Payload>("audio")?.get(row)?;
 //!     let ogg: Option<Vec<u8>> = audio.map(|audio| audio.to_vec()).transpose()?;
@@ -38,9 +38,10 @@
 //! A damaged or foreign file gives an [`Error`], never a panic or a read out of bounds.
 //!
 //! - Opening checks the file's length, its header, its footer and its directory.
-//! - A read checks the offsets and the UTF-8 that it uses, and a payload's copy checks its checksum.
-//! - [`Pack::verify`] checks every byte. Only it notices a flipped bit in a column that leaves a
-//!   valid value.
+//! - Every read, borrowing or copying, checks the checksums of the bytes that it uses: a page of a
+//!   column when the process first touches it, and a payload as it is read. It also checks offsets
+//!   and UTF-8.
+//! - [`Pack::verify`] checks every byte, and every rule of the format.
 //!
 //! Nothing protects a reader from a file that is changed or truncated **in place** while it is open.
 //! Replace a pack by renaming another over it, as the writer does.
@@ -84,7 +85,7 @@ pub use logical::{Logical, TimeUnit};
 pub use open::{Io, OpenOptions};
 pub use pack::{ContentId, Pack};
 pub use path::FieldPath;
-pub use payload::Payload;
+pub use payload::{Location, Payload};
 pub use prefetch::Batch;
 pub use schema::{DataType, Encoding, Field};
 #[doc(hidden)]

@@ -4,19 +4,19 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 use crate::directory::{COPIED_LEN, Directory, Ends};
-use crate::storage::{Storage, identity};
+use crate::storage::{Source, Storage};
 use crate::sys::Memory;
 use crate::{Error, ErrorKind, Pack, Result};
 
-/// How payloads are copied out of the file. Columns and borrowed payloads always use the map.
+/// How payloads and [long values](crate::Field::is_long) are copied out of the file. Other values,
+/// and all that is borrowed, use the map.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Io {
-    /// A system call per payload. It reads only what is wanted, and a process's page tables do not
-    /// grow with the heap.
+    /// A system call for each. It reads only what is wanted, and a process's page tables do not
+    /// grow with it.
     #[default]
     Pread,
     /// Through the map. Faster for small payloads that are cached, at the price of 2 MB of page
@@ -30,6 +30,7 @@ pub enum Io {
 pub struct OpenOptions {
     io: Io,
     closes_file: bool,
+    closes_unused_file: bool,
 }
 
 impl OpenOptions {
@@ -53,6 +54,14 @@ impl OpenOptions {
         self
     }
 
+    /// As [`OpenOptions::close_file`], but only for a pack that is all read through the map: one
+    /// without [bulk](Pack::has_bulk).
+    #[must_use]
+    pub fn close_unused_file(mut self, closes_unused_file: bool) -> Self {
+        self.closes_unused_file = closes_unused_file;
+        self
+    }
+
     /// As [`Pack::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Pack> {
         let path = path.as_ref();
@@ -67,7 +76,7 @@ impl OpenOptions {
     }
 
     fn map(&self, file: io::Result<File>, path: Option<&Path>) -> Result<Pack> {
-        let mapped = file.and_then(|file| Ok((Memory::map(&file)?, file)));
+        let mapped = file.and_then(|file| Ok((Memory::map(&file).map_err(cannot_map)?, file)));
         let (memory, file) = mapped.map_err(|error| Error::new(ErrorKind::Io(error), path))?;
         self.parse(memory, Some(file), path)
     }
@@ -85,12 +94,25 @@ impl OpenOptions {
         };
         let directory = ends.and_then(|ends| Directory::parse(&ends));
         let directory = directory.map_err(|kind| Error::new(kind, path))?;
-        let (path, cold_batches) = (path.map(Path::to_owned), AtomicU32::new(0));
-        let (io, closes_file) = (self.io, self.closes_file);
-        let closed = file.as_ref().filter(|_| closes_file).and_then(|file| file.metadata().ok());
-        let (closed, file) = (closed.as_ref().and_then(identity), file.filter(|_| !closes_file));
-        Ok(Pack(Arc::new(Storage { memory, file, closed, path, io, directory, cold_batches })))
+        let closes_file = self.closes_file || self.closes_unused_file && !directory.has_bulk();
+        let source = Source { memory, file, path: path.map(Path::to_owned) };
+        Ok(Pack(Arc::new(Storage::new(source, directory, self.io, closes_file))))
     }
+}
+
+/// The system's own words, such as "No such device", do not say that it was mapping that failed.
+fn cannot_map(error: io::Error) -> io::Error {
+    let cure = match error.kind() {
+        io::ErrorKind::OutOfMemory => {
+            "raise `ulimit -v` above the size of the open packs or `vm.max_map_count` above their \
+             number, or keep fewer open"
+        }
+        _ => "copy it to a local disk, or to another filesystem that allows `mmap`",
+    };
+    io::Error::new(
+        error.kind(),
+        format!("the system refuses to map it into memory: {error}; {cure}"),
+    )
 }
 
 fn require_file(metadata: fs::Metadata) -> io::Result<()> {

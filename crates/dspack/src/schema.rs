@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::buffer::Slices;
+use crate::buffer::{Slices, Unchecked};
 use crate::directory::Node;
 use crate::error::quote;
 use crate::format::{Role, coded};
@@ -144,16 +144,46 @@ impl<'a> Field<'a> {
         self.view(BufferRole::Validity).exists() || self.data_type() == DataType::Null
     }
 
-    /// The least and the greatest value of an integer column.
-    pub fn bounds(self) -> Option<(i128, i128)> {
-        let bound = |index| self.view(BufferRole::Bounds).element(index).map(i128::from_le_bytes);
-        bound(0).zip(bound(1)).filter(|_| self.data_type() == DataType::Int)
+    /// Whether its values average 1 KiB or more, and fill at least 1 MiB. For the numbers in a list,
+    /// a value is the list.
+    ///
+    /// A long value that is copied is read as a payload is, and so stays out of the page tables.
+    #[inline]
+    pub fn is_long(self) -> bool {
+        self.node.is_long
     }
 
-    /// The one shape of a column of tensors that lie in one dense array.
+    /// The least and the greatest value of an integer column, unless they are damaged.
+    pub fn bounds(self) -> Option<(i128, i128)> {
+        self.checked_bounds().ok()?
+    }
+
+    /// The one shape of a column of tensors that lie in one dense array, unless it is damaged.
     pub fn tensor_shape(self) -> Option<Shape<'a>> {
+        self.checked_shape().ok()?
+    }
+
+    /// Fails if damage hides the [bounds](Field::bounds) or the [shape](Field::tensor_shape) of this
+    /// column or of one beneath it. It is for code that chooses types by them.
+    pub fn check_type(self) -> Result<()> {
+        self.checked_bounds()?;
+        self.checked_shape()?;
+        self.children().try_for_each(Self::check_type)
+    }
+
+    pub(crate) fn checked_bounds(self) -> Result<Option<(i128, i128)>> {
+        if self.data_type() != DataType::Int {
+            return Ok(None);
+        }
+        let bounds = self.view(BufferRole::Bounds);
+        let least = bounds.element(0)?.map(i128::from_le_bytes);
+        Ok(least.zip(bounds.element(1)?.map(i128::from_le_bytes)))
+    }
+
+    #[inline]
+    pub(crate) fn checked_shape(self) -> Result<Option<Shape<'a>>> {
         let is_dense = self.data_type() == DataType::Tensor && self.encoding() == Encoding::Plain;
-        is_dense.then(|| Shape::new(self.view(BufferRole::Dims).bytes))
+        is_dense.then(|| self.view(BufferRole::Dims).all().map(Shape::new)).transpose()
     }
 
     /// A struct's fields, in the order in which the source first had them.
@@ -197,7 +227,7 @@ impl<'a> Field<'a> {
 
     /// The bytes that its buffers and those of its children take. The heap is not counted.
     pub fn stored_size(self) -> u64 {
-        let own = BufferRole::ALL.iter().map(|&role| self.view(role).bytes.len() as u64);
+        let own = BufferRole::ALL.iter().map(|&role| self.view(role).len() as u64);
         own.chain(self.children().map(Self::stored_size)).sum()
     }
 
@@ -232,11 +262,17 @@ impl<'a> Field<'a> {
     }
 
     #[inline(always)]
+    pub(crate) fn unchecked(self, role: BufferRole) -> Unchecked<'a> {
+        self.view(role).unchecked
+    }
+
+    #[inline(always)]
     pub(crate) fn slices(self) -> Slices<'a> {
         Slices {
-            codes: self.view(BufferRole::Codes),
-            offsets: self.view(BufferRole::Offsets),
-            values: self.view(BufferRole::Values),
+            storage: self.storage,
+            codes: self.unchecked(BufferRole::Codes),
+            offsets: self.unchecked(BufferRole::Offsets),
+            values: self.unchecked(BufferRole::Values),
         }
     }
 

@@ -39,7 +39,7 @@ impl<'a> Tensor<'a> {
         Payload { extent: self.extent, notes: Notes::None }
     }
 
-    /// Borrows its elements, which must be of exactly this type, without checking their checksum.
+    /// Checks its elements and borrows them. They must be of exactly this type.
     /// A small tensor in an `any` column may be unaligned, and so not borrowable.
     pub fn as_slice<T: Number>(&self) -> Result<&'a [T]> {
         if self.dtype != T::DTYPE {

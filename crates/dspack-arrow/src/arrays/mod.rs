@@ -17,7 +17,7 @@ pub(crate) use self::audio::{append_file, file_size, has_ranges};
 use self::offsets::Offsets;
 pub(crate) use self::strings::{append_payload, json};
 use crate::plan::{Column, Form};
-use crate::slots::{Slots, bit, bytes, damaged, span};
+use crate::slots::{Slots, damaged, span};
 
 /// Some slots of a column, and the Arrow type that they become.
 #[derive(Clone, Copy)]
@@ -26,6 +26,7 @@ struct Part<'a> {
     field: Field<'a>,
     slots: &'a Slots,
     arrow: &'a Arrow,
+    nulls: Option<&'a NullBuffer>,
 }
 
 pub(crate) fn build(
@@ -34,11 +35,13 @@ pub(crate) fn build(
     field: Field<'_>,
     slots: &Slots,
 ) -> Result<ArrayData> {
-    let part = Part { pack, field, slots, arrow: column.arrow.data_type() };
+    let part = Part { pack, field, slots, arrow: column.arrow.data_type(), nulls: None };
+    let nulls = part.read_nulls()?;
+    let part = Part { nulls: nulls.as_ref(), ..part };
     match &column.form {
         Form::Null => Ok(ArrayData::new_null(&Arrow::Null, slots.len())),
         Form::Bool => {
-            finish(field, part.array().add_buffer(part.bits(BufferRole::Values).sliced()))
+            finish(field, part.array().add_buffer(part.bits(BufferRole::Values)?.sliced()))
         }
         &Form::Numbers(dtype) => {
             let numbers = part.numbers(1, dtype)?;
@@ -89,20 +92,25 @@ impl Part<'_> {
     }
 
     fn nulls(self) -> Option<NullBuffer> {
-        match (self.field.buffer(BufferRole::Validity), self.slots) {
-            (Some(_), _) => Some(self.bits(BufferRole::Validity).into()),
-            (None, Slots::Run(_)) => None,
-            (None, slots) => Some(slots.iter().map(|slot| slot.is_some()).collect()),
-        }
+        self.nulls.cloned()
     }
 
-    /// The slots' bits of a bitmap, which opening has checked to hold one for each.
-    fn bits(self, role: BufferRole) -> BooleanBuffer {
-        let bitmap = bytes(self.field, role);
-        match self.slots {
-            Slots::Run(run) => BooleanBuffer::new(self.shared(role), run.start, run.len()),
-            slots => slots.iter().map(|slot| slot.is_some_and(|slot| bit(bitmap, slot))).collect(),
+    fn read_nulls(self) -> Result<Option<NullBuffer>> {
+        Ok(match (self.field.buffer(BufferRole::Validity), self.slots) {
+            (Some(_), _) => Some(self.bits(BufferRole::Validity)?.into()),
+            (None, Slots::Run(_)) => None,
+            (None, slots) => Some(slots.iter().map(|slot| slot.is_some()).collect()),
+        })
+    }
+
+    /// The slots' bits of a bitmap.
+    fn bits(self, role: BufferRole) -> Result<BooleanBuffer> {
+        if let Slots::Run(run) = self.slots {
+            let bytes = self.shared(role, run.start / 8..run.end.div_ceil(8))?;
+            return Ok(BooleanBuffer::new(bytes, run.start % 8, run.len()));
         }
+        let bitmap = self.field.buffer(role).ok_or_else(|| self.damaged())?;
+        self.slots.iter().map(|slot| slot.map_or(Ok(false), |slot| bitmap.bit(slot))).collect()
     }
 
     /// An array of lists that lacks its child, and the slots that it takes of the child's `limit`.

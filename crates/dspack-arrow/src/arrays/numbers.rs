@@ -9,18 +9,15 @@ use crate::slots::Slots;
 impl Part<'_> {
     /// The numbers of a column that has `count` in each slot, as `dtype`.
     pub(super) fn numbers(self, count: usize, dtype: DType) -> Result<Buffer> {
-        let read = || {
-            let stored = self.field.stored_dtype()?;
-            convert(self.fixed(count * stored.width())?, stored, dtype)
-        };
-        read().ok_or_else(|| self.damaged())
+        let stored = self.field.stored_dtype().ok_or_else(|| self.damaged())?;
+        convert(self.fixed(count * stored.width())?, stored, dtype).ok_or_else(|| self.damaged())
     }
 
     /// Arrow's times and decimals have ranges, and the type was chosen for the column's bounds.
     pub(super) fn check_range(self, numbers: &[u8], dtype: DType) -> Result<()> {
         let has_range =
             matches!(self.field.logical(), Some(Logical::Time(_) | Logical::Decimal { .. }));
-        let Some((least, greatest)) = self.field.bounds().filter(|_| has_range) else {
+        let Some((least, greatest)) = has_range.then(|| self.field.bounds()).flatten() else {
             return Ok(());
         };
         // A null is 0, which every such type holds.
@@ -31,20 +28,22 @@ impl Part<'_> {
     }
 
     /// The values of a column that has `size` bytes in each slot.
-    fn fixed(self, size: usize) -> Option<Buffer> {
-        let values = self.shared(BufferRole::Values);
+    fn fixed(self, size: usize) -> Result<Buffer> {
         if let Slots::Run(run) = self.slots {
-            let len = values.get(run.start * size..run.end * size)?.len();
-            return Some(values.slice_with_length(run.start * size, len));
+            return self.shared(BufferRole::Values, run.start * size..run.end * size);
         }
+        let values = self.field.buffer(BufferRole::Values).ok_or_else(|| self.damaged())?;
         let mut picked = Vec::with_capacity(self.slots.len() * size);
         for slot in self.slots.iter() {
             match slot {
-                Some(slot) => picked.extend_from_slice(values.get(slot * size..)?.get(..size)?),
+                Some(slot) => {
+                    let bytes = values.get(slot * size..(slot + 1) * size)?;
+                    picked.extend_from_slice(bytes.ok_or_else(|| self.damaged())?);
+                }
                 None => picked.resize(picked.len() + size, 0),
             }
         }
-        Some(Buffer::from_vec(picked))
+        Ok(Buffer::from_vec(picked))
     }
 }
 

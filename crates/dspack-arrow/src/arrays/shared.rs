@@ -11,14 +11,17 @@ use arrow_schema::DataType as Arrow;
 use dspack::{BufferRole, Result};
 
 use super::{Part, refused};
-use crate::slots::bytes;
+use crate::slots::span;
 
 impl Part<'_> {
-    /// One of the column's buffers, whole. It keeps the pack open.
-    pub(super) fn shared(self, role: BufferRole) -> Buffer {
-        let bytes = bytes(self.field, role);
-        let (own, all) = (bytes.as_ptr_range(), self.pack.as_bytes().as_ptr_range());
-        debug_assert!(bytes.is_empty() || all.start <= own.start && own.end <= all.end);
+    /// A range of the bytes in one of the column's buffers, checked.
+    pub(super) fn shared(self, role: BufferRole, range: Range<usize>) -> Result<Buffer> {
+        let bytes = self.field.buffer(role).map_or(Ok(None), |buffer| buffer.get(range))?;
+        Ok(self.share(bytes.ok_or_else(|| self.damaged())?))
+    }
+
+    /// Bytes that the column has lent, as a buffer that keeps the pack open.
+    fn share(self, bytes: &[u8]) -> Buffer {
         let owner = Arc::new(AssertUnwindSafe(self.pack.clone()));
         // SAFETY: every `Field` in this crate is reached from the schema of the pack that is passed
         // with it, so `bytes` lie in that pack's memory, which neither moves nor changes while a
@@ -32,18 +35,18 @@ impl Part<'_> {
     pub(super) fn shared_strings(self, run: Range<usize>) -> Result<ArrayData> {
         let width = if *self.arrow == Arrow::Utf8 { 4 } else { 8 };
         let window = run.start * width..(run.end + 1) * width;
-        let offsets = bytes(self.field, BufferRole::Offsets).get(window.clone());
-        let values = bytes(self.field, BufferRole::Values);
-        let is_valid = offsets.and_then(|offsets| match self.arrow {
+        let offsets = self.shared(BufferRole::Offsets, window)?;
+        let values = self.field.buffer(BufferRole::Values).ok_or_else(|| self.damaged())?;
+        // Arrow reads only what the offsets span.
+        let values = values.all_checked_in(span(self.field, run.clone(), values.len())?)?;
+        let is_valid = match self.arrow {
             Arrow::Utf8 => check(offsets.as_chunks().0, |it| i32::from_le_bytes(it).into(), values),
             Arrow::LargeUtf8 => check(offsets.as_chunks().0, i64::from_le_bytes, values),
             _ => None,
-        });
+        };
         is_valid.ok_or_else(|| self.damaged())?;
-        let offsets =
-            self.shared(BufferRole::Offsets).slice_with_length(window.start, window.len());
         let array = self.array().len(run.len()).align_buffers(true);
-        let array = array.buffers(vec![offsets, self.shared(BufferRole::Values)]);
+        let array = array.buffers(vec![offsets, self.share(values)]);
         // SAFETY: the type is a string's, and there is one more offset of its width than slots.
         // `check` found that they never decrease, lie within the values, and cut valid UTF-8 at the
         // edges of characters. `build` aligns the buffers, and `validate` checks the nulls' length.

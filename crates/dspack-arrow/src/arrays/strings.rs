@@ -9,7 +9,7 @@ use dspack::json::Json;
 use dspack::{BufferRole, Encoding, ErrorKind, Field, Payload, Result, Value};
 
 use super::{Offsets, Part, finish};
-use crate::slots::{Slots, bytes, string_bytes};
+use crate::slots::{Slots, size};
 
 pub(super) fn strings(part: Part<'_>) -> Result<ArrayData> {
     if let (Slots::Run(run), Encoding::Plain) = (part.slots, part.field.encoding()) {
@@ -19,7 +19,7 @@ pub(super) fn strings(part: Part<'_>) -> Result<ArrayData> {
     let nulls = part.nulls();
     for (index, slot) in part.slots.iter().enumerate() {
         let slot = slot.filter(|_| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(index)));
-        let string = slot.map_or(Ok(&[][..]), |slot| string_bytes(part.field, slot))?;
+        let string = slot.map_or(Ok(&[][..]), |slot| part.field.string_bytes(slot))?;
         text.extend_from_slice(string);
         offsets.push(string.len());
     }
@@ -30,11 +30,10 @@ pub(super) fn strings(part: Part<'_>) -> Result<ArrayData> {
 /// Bytes that lie in the column, end to end.
 pub(super) fn short_bytes(part: Part<'_>) -> Result<ArrayData> {
     let Slots::Run(_) = part.slots else { return payloads(part) };
-    let (array, Slots::Run(taken)) = part.lists(bytes(part.field, BufferRole::Values).len())?
-    else {
+    let (array, Slots::Run(taken)) = part.lists(size(part.field, BufferRole::Values))? else {
         return payloads(part);
     };
-    let values = part.shared(BufferRole::Values).slice_with_length(taken.start, taken.len());
+    let values = part.shared(BufferRole::Values, taken)?;
     finish(part.field, array.add_buffer(values))
 }
 

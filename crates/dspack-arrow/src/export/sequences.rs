@@ -1,22 +1,21 @@
 //! Pushes lists, maps and tensors.
 
 use arrow_schema::DataType as Arrow;
-use dspack::{BufferRole, DType, DataType, List, Result, Tensor, Value};
+use dspack::{DType, DataType, List, Payload, Result, Tensor, Value};
 
 use super::Change;
 use super::builder::{Builder, Kind, Tally};
 use super::scalars::put_number;
-use crate::slots::bytes;
 use crate::tensor_form::{Dims, transpose};
 use crate::types;
 
 impl Builder {
     pub(super) fn push_list(&mut self, list: List, tally: &mut Tally) -> Result<()> {
         self.push_items(tally, |items, tally| {
-            if let Some((from, bytes)) = plain_numbers(list)
+            if let Some((from, numbers)) = plain_numbers(list)
                 && let Kind::Scalar { change: None, .. } = items.kind
             {
-                return items.push_numbers(from, bytes, tally);
+                return numbers.with_bytes(|bytes| items.push_numbers(from, bytes, tally))?;
             }
             list.iter().try_for_each(|item| items.push(item?, tally))
         })
@@ -115,12 +114,7 @@ impl Builder {
 }
 
 /// The items as they are stored, if they are numbers and nothing else.
-fn plain_numbers(list: List<'_>) -> Option<(DType, &[u8])> {
+fn plain_numbers(list: List<'_>) -> Option<(DType, Payload<'_>)> {
     let (items, slots) = list.slots()?;
-    let are_plain = matches!(items.data_type(), DataType::Int | DataType::Float)
-        && items.logical().is_none()
-        && !items.is_nullable();
-    let dtype = items.stored_dtype().filter(|_| are_plain && !slots.is_empty())?;
-    let values = bytes(items, BufferRole::Values);
-    Some((dtype, values.get(slots.start * dtype.width()..slots.end * dtype.width())?))
+    list.numbers().filter(|_| items.data_type() != DataType::Number && !slots.is_empty())
 }

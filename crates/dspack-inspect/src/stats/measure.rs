@@ -1,6 +1,6 @@
 //! The numbers that describe a value.
 
-use dspack::{DataType, Field, Logical, Pack, Payload, Result, Scalar, Value};
+use dspack::{DataType, Field, Location, Logical, Pack, Payload, Result, Scalar, Value};
 
 use super::Distribution;
 use super::unit::Unit;
@@ -61,9 +61,9 @@ impl Measure {
             (Self::Value, Value::Int(int) | Value::Logical(_, int)) => Some(Scalar::Int(int)),
             (Self::Value, Value::Float(float)) => Some(Scalar::Float(float)),
             (Self::Value, Value::Tensor(tensor)) => {
-                let bytes = tensor.data().as_bytes()?;
-                (0..).map_while(|index| tensor.dtype().read(bytes, index)).for_each(add);
-                return Ok(());
+                return tensor.data().with_bytes(|bytes| {
+                    (0..).map_while(|index| tensor.dtype().read(bytes, index)).for_each(add);
+                });
             }
             (Self::Length, Value::Str(text)) => count(text.chars().count()),
             (Self::Length, Value::List(list)) => count(list.len()),
@@ -100,13 +100,13 @@ impl Unit {
 /// those before it is shared with an earlier row.
 pub(super) struct Heap {
     pub bytes: u64,
-    uncounted: std::ops::Range<usize>,
+    uncounted: std::ops::Range<u64>,
 }
 
 impl Heap {
     pub fn of(pack: &Pack) -> Self {
-        let start = pack.as_bytes().as_ptr().addr() + dspack::format::HEADER_LEN as usize;
-        Self { bytes: 0, uncounted: start..start.saturating_add(pack.heap_size() as usize) }
+        let start = dspack::format::HEADER_LEN;
+        Self { bytes: 0, uncounted: start..start + pack.heap_size() }
     }
 
     /// What is inside a value has columns of its own, unless `is_whole`.
@@ -122,10 +122,10 @@ impl Heap {
             }
             _ => return Ok(()),
         };
-        let place = payload.as_bytes()?.as_ptr_range();
-        if self.uncounted.contains(&place.start.addr()) {
-            self.uncounted.start = place.end.addr();
-            self.bytes += payload.len() as u64;
+        let place = payload.location().map(Location::range);
+        if let Some(place) = place.filter(|place| self.uncounted.contains(&place.start)) {
+            self.uncounted.start = place.end;
+            self.bytes += place.end - place.start;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Measures one row's numbers, and writes them into their block of an array.
 
-use dspack::{BufferRole, DType, DataType, List, Scalar, Tensor, Value};
+use dspack::{DType, Scalar, Tensor, Value};
 
 use super::element::{self, Element};
 use crate::error::{Step, misfit};
@@ -21,7 +21,7 @@ pub(super) fn measure(value: Value<'_>, numbers: &Numbers, dims: &mut [usize]) -
         }
         (Value::List(list) | Value::Tuple(list), [most, inner @ ..]) => {
             let mut count = 0;
-            match stored(list).filter(|_| inner.is_empty()) {
+            match list.numbers().filter(|_| inner.is_empty()) {
                 Some(_) => count = list.len(),
                 None => {
                     for item in list {
@@ -70,8 +70,9 @@ pub(super) fn fill(value: Value<'_>, numbers: &Numbers, dims: &[usize], out: &mu
             let stride = out.len() / dims[0];
             let (out, tail) = out.split_at_mut(list.len() * stride);
             numbers.pad.fill(tail);
-            if let Some((bytes, dtype)) = stored(list).filter(|_| dims.len() == 1) {
-                return element::convert(bytes, dtype, out, numbers.dtype);
+            if let Some((dtype, stored)) = list.numbers().filter(|_| dims.len() == 1) {
+                return stored
+                    .with_bytes(|bytes| element::convert(bytes, dtype, out, numbers.dtype))?;
             }
             let mut items = list.iter().zip(out.chunks_exact_mut(stride));
             items.try_for_each(|(item, out)| fill(item?, numbers, &dims[1..], out))
@@ -83,23 +84,11 @@ pub(super) fn fill(value: Value<'_>, numbers: &Numbers, dims: &[usize], out: &mu
     }
 }
 
-/// A list's items as they lie in their column, if they are plain numbers with no null among them.
-#[inline]
-fn stored<'a>(list: List<'a>) -> Option<(&'a [u8], DType)> {
-    let (items, slots) = list.slots()?;
-    let is_plain = matches!(items.data_type(), DataType::Int | DataType::Float | DataType::Number)
-        && items.logical().is_none()
-        && !items.is_nullable();
-    let dtype = items.stored_dtype().filter(|_| is_plain)?;
-    let values = items.buffer(BufferRole::Values)?.bytes();
-    Some((values.get(slots.start * dtype.width()..slots.end * dtype.width())?, dtype))
-}
-
 fn fill_tensor(tensor: Tensor<'_>, numbers: &Numbers, dims: &[usize], out: &mut [u8]) -> Step {
     let (data, from, to) = (tensor.data(), tensor.dtype(), numbers.dtype);
     let read = |out: &mut [u8]| match from == to && to != DType::Bool {
         true => Ok(data.read_at(0, out)?),
-        false => element::convert(&data.to_vec()?, from, out, to),
+        false => data.with_bytes(|bytes| element::convert(bytes, from, out, to))?,
     };
     let size = data.len() / from.width() * to.width();
     let is_prefix = tensor.shape().iter().zip(dims).skip(1).all(|(own, &dim)| own == dim as u64);

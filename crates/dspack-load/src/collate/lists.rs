@@ -2,70 +2,108 @@
 
 use std::collections::HashSet;
 
-use dspack::{LazyPayload, List, OwnedValue, Pack, Payload, Value};
+use dspack::{Field, FieldPath, LazyPayload, List, Object, OwnedValue, Pack, Payload, Value};
 use dspack_media::decode::StatedRange;
 
-use super::Values;
+use super::{Row, each_route};
 use crate::Column;
 use crate::error::Step;
+use crate::plan::Route;
+use crate::queue::Room;
 
 /// Less than this is claimed together with later rows, since each claim takes the queue's lock.
 const CLAIMED_BYTES: usize = 64 << 10;
 
-pub(super) fn whole(values: &Values<'_>) -> Step<Column> {
-    copy(values, |pack, value| Ok(own(pack, value)?))
-}
-
-/// Each row's entries whose keys are not `listed`, as an object.
-pub(super) fn rest(values: &Values<'_>, listed: &HashSet<String>) -> Step<Column> {
-    copy(values, |pack, value| {
-        let mut rest = Vec::new();
-        for entry in value.as_object().into_iter().flatten() {
-            let (key, value) = entry?;
-            if key.as_str().is_none_or(|name| !listed.contains(name)) {
-                rest.push((key.to_owned_value()?, own(pack, value)?));
-            }
-        }
-        Ok(OwnedValue::Object(rest))
+pub(super) fn whole(rows: &[Row<'_>], path: &FieldPath, room: &Room<'_>) -> Step<Column> {
+    copy(rows, path, room, |pack, route, row| match route.column() {
+        Some(field) => own_slot(pack, field, row),
+        None => own(pack, route.value(row)?),
     })
 }
 
-fn copy(values: &Values<'_>, own: impl Fn(&Pack, Value<'_>) -> Step<OwnedValue>) -> Step<Column> {
-    let (mut copies, mut unclaimed) = (Vec::with_capacity(values.len()), 0);
-    values.each(|position, value| {
-        let (pack, _) = values.rows[position].located.at(values.path);
-        let copy = own(pack, value)?;
+/// Each row's entries whose keys are not `listed`, as an object.
+pub(super) fn rest(
+    rows: &[Row<'_>],
+    path: &FieldPath,
+    room: &Room<'_>,
+    listed: &HashSet<String>,
+) -> Step<Column> {
+    let is_wanted = |key: &Value<'_>| key.as_str().is_none_or(|name| !listed.contains(name));
+    copy(rows, path, room, |pack, route, row| match route.value(row)?.as_object() {
+        Some(object) => own_entries(pack, object, &is_wanted),
+        None => Ok(OwnedValue::Object(Vec::new())),
+    })
+}
+
+fn copy(
+    rows: &[Row<'_>],
+    path: &FieldPath,
+    room: &Room<'_>,
+    own: impl Fn(&Pack, Route<'_>, usize) -> dspack::Result<OwnedValue>,
+) -> Step<Column> {
+    let (mut copies, mut unclaimed) = (Vec::with_capacity(rows.len()), 0);
+    each_route(rows, path, |pack, route, row| {
+        room.check()?;
+        let copy = own(pack, route, row)?;
         unclaimed += size(&copy);
         copies.push(copy);
         if unclaimed >= CLAIMED_BYTES {
-            values.room.claim(std::mem::take(&mut unclaimed))?;
+            room.claim(std::mem::take(&mut unclaimed))?;
         }
         Ok(())
     })?;
-    values.room.claim(unclaimed)?;
+    room.claim(unclaimed)?;
     Ok(Column::List(copies))
+}
+
+/// A long text is copied from the file, and not through the map.
+fn own_slot(pack: &Pack, field: Field<'_>, slot: usize) -> dspack::Result<OwnedValue> {
+    match field.is_long() {
+        true => field.with_value(slot, |value| own(pack, value))?,
+        false => own(pack, field.value(slot)?),
+    }
 }
 
 /// As `to_owned_value`, but the recording of a segment stays in its pack.
 fn own(pack: &Pack, value: Value<'_>) -> dspack::Result<OwnedValue> {
     Ok(match value {
         Value::Bytes(payload) => own_bytes(pack, payload)?,
+        Value::List(items) if items.numbers().is_some() => value.to_owned_value()?,
         Value::List(items) => OwnedValue::List(own_items(pack, items)?),
         Value::Tuple(items) => OwnedValue::Tuple(own_items(pack, items)?),
-        Value::Object(object) => {
-            let mut entries = Vec::new();
-            for entry in object {
-                let (key, value) = entry?;
-                entries.push((key.to_owned_value()?, own(pack, value)?));
-            }
-            OwnedValue::Object(entries)
-        }
+        Value::Object(object) => own_entries(pack, object, &|_| true)?,
         other => other.to_owned_value()?,
     })
 }
 
+fn own_entries(
+    pack: &Pack,
+    object: Object<'_>,
+    is_wanted: &dyn Fn(&Value<'_>) -> bool,
+) -> dspack::Result<OwnedValue> {
+    let mut entries = Vec::new();
+    let mut unread = object.iter();
+    while let Some(entry) = unread.next_unread()? {
+        let key = entry.key()?;
+        if is_wanted(&key) {
+            let value = match entry.slot() {
+                Some((field, slot)) => own_slot(pack, field, slot)?,
+                None => own(pack, entry.value()?)?,
+            };
+            entries.push((key.to_owned_value()?, value));
+        }
+    }
+    Ok(OwnedValue::Object(entries))
+}
+
 fn own_items(pack: &Pack, list: List<'_>) -> dspack::Result<Vec<OwnedValue>> {
     let mut items = Vec::new();
+    if let Some((field, slots)) = list.slots() {
+        for slot in slots {
+            items.push(own_slot(pack, field, slot)?);
+        }
+        return Ok(items);
+    }
     for item in list {
         items.push(own(pack, item?)?);
     }

@@ -7,11 +7,11 @@ mod lists;
 mod media;
 mod padded;
 
-use dspack::{DType, FieldPath, Number, Value};
+use dspack::{DType, FieldPath, Number, Pack, Value};
 
 use crate::decode::Piece;
-use crate::error::{Fault, Step, misfit};
-use crate::located::{Located, address};
+use crate::error::{Step, misfit};
+use crate::located::Located;
 use crate::plan::{Group, Node, Route};
 use crate::queue::Room;
 use crate::{Array, Column, Columns};
@@ -64,11 +64,36 @@ fn member(
         Node::Image { piece, options } => return media::images(rows, *piece, options, out),
         Node::Joined(join) => return graph::join(&values()?, join, nodes, out),
         Node::TotalNodes => return out.numbers(Vec::new(), [graph::total(nodes) as i64]),
-        Node::List => lists::whole(&values()?)?,
-        Node::Rest(listed) => lists::rest(&values()?, listed)?,
+        Node::List => lists::whole(rows, path, room)?,
+        Node::Rest(listed) => lists::rest(rows, path, room, listed)?,
         Node::Group(inner) => Column::Group(group(inner, rows, room)?),
     };
     out.columns.push(column);
+    Ok(())
+}
+
+/// Calls `visit` with each row's pack, the field's route there and the row's number in it. It
+/// prefetches ahead of itself, and blames that row for a fault.
+#[inline]
+fn each_route<'a>(
+    rows: &'a [Row<'a>],
+    path: &'a FieldPath,
+    mut visit: impl FnMut(&'a Pack, Route<'a>, usize) -> Step,
+) -> Step {
+    let file = |row: &Row<'_>| row.located.at(path).0.instance();
+    for run in rows.chunk_by(|one, next| file(one) == file(next)) {
+        let (pack, mut numbers) = (run[0].located.at(path).0, [0; PREFETCHED_ROWS]);
+        let route = Route::new(pack, path);
+        for window in run.chunks(PREFETCHED_ROWS) {
+            for (number, row) in numbers.iter_mut().zip(window) {
+                *number = row.located.at(path).1.row;
+            }
+            pack.prefetch(route.column().as_slice(), &numbers[..window.len()]);
+            for (row, &number) in window.iter().zip(&numbers) {
+                visit(pack, route, number).map_err(|fault| row.located.blame(fault, path))?;
+            }
+        }
+    }
     Ok(())
 }
 
@@ -83,22 +108,10 @@ struct Values<'a> {
 impl<'a> Values<'a> {
     fn read(rows: &'a [Row<'a>], path: &'a FieldPath, room: &'a Room<'a>) -> Step<Self> {
         let mut values = Vec::with_capacity(rows.len());
-        let file = |row: &Row<'_>| address(row.located.at(path).0);
-        for run in rows.chunk_by(|one, next| file(one) == file(next)) {
-            let (pack, mut numbers) = (run[0].located.at(path).0, [0; PREFETCHED_ROWS]);
-            let route = Route::new(pack, path);
-            for window in run.chunks(PREFETCHED_ROWS) {
-                numbers
-                    .iter_mut()
-                    .zip(window)
-                    .for_each(|(number, row)| *number = row.located.at(path).1.row);
-                pack.prefetch(route.column().as_slice(), &numbers[..window.len()]);
-                for (row, &number) in window.iter().zip(&numbers) {
-                    let blame = |error| row.located.blame(Fault::from(error), path);
-                    values.push(route.value(number).map_err(blame)?);
-                }
-            }
-        }
+        each_route(rows, path, |_, route, number| {
+            values.push(route.value(number)?);
+            Ok(())
+        })?;
         Ok(Self { rows, path, room, values })
     }
 

@@ -76,7 +76,7 @@ impl Found {
         }
         let first = (0..field.len()).find_map(|slot| field.value(slot).ok()?.as_tensor());
         let rank = first.map_or(0, |tensor| tensor.shape().rank());
-        let dims = field.buffer(BufferRole::Dims).map_or(0, |it| it.bytes().len() / it.width());
+        let dims = field.buffer(BufferRole::Dims).map_or(0, |it| it.count());
         let is_whole = leaf.is_whole && field.len().checked_mul(rank) == Some(dims);
         Some(Self { rank, form: Form::Tensors, is_whole, ..leaf })
     }

@@ -67,7 +67,7 @@ fn of_set(set: &PackSet) -> Result<Vec<Pack>> {
 fn outline(pack: &Pack) -> String {
     let mut outline = String::new();
     for field in (0..).map_while(|number| pack.field_by_number(number)) {
-        let dims = field.buffer(BufferRole::Dims).map_or(0, |it| it.bytes().len() / it.width());
+        let dims = field.buffer(BufferRole::Dims).map_or(0, |it| it.count());
         let rank = (dims.checked_div(field.len()), dims.checked_rem(field.len()) == Some(0));
         let is_stereo = field.name() == "channels" && field.bounds().is_some_and(|it| it.1 > 1);
         let facts = (field.is_nullable(), field.rest().map(Field::number), rank, is_stereo);

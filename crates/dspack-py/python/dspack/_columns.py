@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy
@@ -32,14 +33,14 @@ def borrowed(column: Column, slots: range, path: Path) -> Any:
     if column.kind == "bytes" and {"start", "channel"} & column.members.keys():
         raise NoView("its values may be segments of recordings")
     if column.kind in ("string", "bytes") and column.encoding == "plain":
-        data = numpy.frombuffer(column.buffer("values"), "uint8")
-        offsets, inner = _offsets(column, slots, len(data))
-        return (Text if column.kind == "string" else Ragged)(data[_as_slice(inner)], offsets)
+        offsets, inner = _offsets(column, slots, column.buffers["values"][0])
+        data = numpy.frombuffer(column.buffer("values", inner.start, inner.stop), "uint8")
+        return (Text if column.kind == "string" else Ragged)(data, offsets)
     if column.kind == "null" and not slots:
         return numpy.frombuffer(b"", "float64")
-    if (numbers := _numbers(column)) is None:
+    if (numbers := _numbers(column, slots)) is None:
         raise NoView(f"{column.type} in the {column.encoding} encoding is not laid out as an array")
-    return numbers[_as_slice(slots)]
+    return numbers
 
 
 def copied(column: Column, slots: range, path: Path) -> Any:
@@ -53,10 +54,9 @@ def copied(column: Column, slots: range, path: Path) -> Any:
         lists = _copied_lists(Column.of(column.file, column.items), column, slots, path)
         each = (None if is_null else lists[row] for row, is_null in enumerate(nulls))
         return numpy.fromiter(each, object, len(slots))
-    numbers = _bits(column, "values", slots) if column.kind == "bool" else _numbers(column)
+    numbers = _bits(column, "values", slots) if column.kind == "bool" else _numbers(column, slots)
     if numbers is not None and not (has_nulls and column.shape is not None):
         if column.kind != "bool":
-            numbers = numbers[_as_slice(slots)]
             numbers = numbers.astype(numbers.dtype if column.logical else column.dtype)
         return numpy.ma.MaskedArray(numbers, nulls) if has_nulls else numbers
     values = column.file.values(column.number, slots, path)
@@ -102,23 +102,24 @@ def _running_total(lengths: Any) -> Any:
     return offsets.cumsum(out=offsets)
 
 
-def _as_slice(slots: range) -> slice:
-    if not slots:
-        return slice(0, 0)
-    return slice(slots.start, slots.stop if slots.stop >= 0 else None, slots.step)
+def _span(slots: range) -> range:
+    """From the least slot to the greatest. Its every `slots.step`-th is `slots`."""
+    return range(min(slots[0], slots[-1]), max(slots[0], slots[-1]) + 1) if slots else range(0)
 
 
 def _bits(column: Column, role: str, slots: range) -> Any:
-    bitmap = numpy.frombuffer(column.buffer(role), "uint8")
-    return numpy.unpackbits(bitmap, bitorder="little").view(bool)[_as_slice(slots)].copy()
+    span = _span(slots)
+    bitmap = numpy.frombuffer(column.buffer(role, span.start // 8, (span.stop + 7) // 8), "uint8")
+    bits = numpy.unpackbits(bitmap, bitorder="little").view(bool)
+    return bits[span.start % 8 :][: len(span)][:: slots.step].copy()
 
 
 def _nulls(column: Column, slots: range) -> Any:
     return ~_bits(column, "validity", slots) if "validity" in column.buffers else None
 
 
-def _numbers(column: Column) -> Any:
-    """All slots as one array, or None if NumPy has no type for what is stored."""
+def _numbers(column: Column, slots: range) -> Any:
+    """The slots as one array, or None if NumPy has no type for what is stored."""
     dtype = column.stored_dtype
     is_dense = column.kind in ("integer", "float", "number") or column.shape is not None
     if not is_dense or dtype in ("bfloat16", "int128"):
@@ -128,11 +129,13 @@ def _numbers(column: Column) -> Any:
         if dtype != "int64" or kind not in ("timestamp", "duration"):
             return None
         dtype = f"{'datetime64' if kind == 'timestamp' else 'timedelta64'}[{unit.split(',')[0]}]"
-    numbers = numpy.frombuffer(column.buffer("values"), dtype)
-    try:
-        return numbers.reshape(column.length, *(column.shape or ()))
-    except ValueError as error:
-        raise Error("the pack is damaged: a column is not of the size of its shape") from error
+    shape, span = column.shape or (), _span(slots)
+    size, width = column.buffers["values"]
+    stride = math.prod(shape) * width
+    if size != column.length * stride:
+        raise Error("the pack is damaged: a column is not of the size of its shape")
+    data = column.buffer("values", span.start * stride, span.stop * stride)
+    return numpy.frombuffer(data, dtype).reshape(len(span), *shape)[:: slots.step]
 
 
 def _offsets(column: Column, slots: range, limit: int) -> tuple[Any, range]:
@@ -140,8 +143,9 @@ def _offsets(column: Column, slots: range, limit: int) -> tuple[Any, range]:
     if slots.step != 1 and len(slots) > 1:
         raise NoView("the slice has a step")
     start = slots[0] if slots else 0
-    offsets = numpy.frombuffer(column.buffer("offsets"), f"<i{column.buffers['offsets'][2]}")
-    offsets = offsets[start : start + len(slots) + 1]
+    _, width = column.buffers["offsets"]
+    data = column.buffer("offsets", start * width, (start + len(slots) + 1) * width)
+    offsets = numpy.frombuffer(data, f"<i{width}")
     first, last = int(offsets[0]), int(offsets[-1])
     # NumPy would clamp a bad offset, and give other rows' data.
     if first < 0 or last > limit or (offsets[1:] < offsets[:-1]).any():

@@ -47,8 +47,8 @@ def open(
 
     It takes the same time and memory whatever the number of rows.
 
-    - `io`: how payloads are copied. "mmap" is faster for small cached ones, but costs each process
-      2 MB of page tables per GB read.
+    - `io`: how payloads and long values are copied. "mmap" is faster for small cached ones, but
+      costs each process 2 MB of page tables per GB read.
     - `allow_pickle`: lets pickles in the file load, which runs code.
     - `allow_missing`: reads a set that lacks some shards or parts of its conversion.
     - `max_open`: how many parts of a set stay mapped, by default 4,096.

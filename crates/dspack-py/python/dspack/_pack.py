@@ -158,14 +158,14 @@ class Pack(_native.Rows, Viewing, Sequence[Any]):
     def view(self, index: SupportsIndex, field: Field = ()) -> Any:
         """Borrows bytes as a memoryview, or a tensor or a list of numbers as an array.
 
-        It is read-only and not checked against its checksum. A null or absent field gives None,
+        It is read-only, and has passed its checksum. A null or absent field gives None,
         and a segment its `Segment`.
         """
-        place = self._locate(index, self._path(field))
-        if not isinstance(place, tuple):
-            return place
-        offset, size, dtype, shape = place
-        data = memoryview(self._file)[offset : offset + size]
+        found = self._borrow(index, self._path(field))
+        if not isinstance(found, tuple):
+            return found
+        lent, dtype, shape = found
+        data = memoryview(lent)
         if dtype is None:
             return data
         if dtype in ("bfloat16", "int128"):

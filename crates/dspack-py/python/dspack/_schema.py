@@ -1,4 +1,4 @@
-"""A pack's columns: their types, and where their buffers lie in the map."""
+"""A pack's columns: their types, and their buffers."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ class Column(NamedTuple):
     items: int | None
     # Whether a value may have fields that are not among `members`.
     has_unlisted_fields: bool
-    # Each role's offset in the file, size and element width.
-    buffers: dict[str, tuple[int, int, int]]
+    # Each role's size and element width.
+    buffers: dict[str, tuple[int, int]]
 
     @staticmethod
     def of(file: _native.File, number: int = 0) -> Column:
@@ -36,9 +36,9 @@ class Column(NamedTuple):
     def fields(self) -> dict[str, int]:
         return self.members if self.kind == "struct" else {}
 
-    def buffer(self, role: str) -> memoryview:
-        offset, size, _ = self.buffers[role]
-        return memoryview(self.file)[offset : offset + size]
+    def buffer(self, role: str, start: int, stop: int) -> memoryview:
+        """Checks these bytes of a buffer, and borrows them."""
+        return memoryview(self.file.lend(self.number, role, start, stop))
 
     def full_type(self) -> str:
         """The type, with the fields of structs spelled out."""

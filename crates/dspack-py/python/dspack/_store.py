@@ -10,7 +10,6 @@ from typing import Any
 from . import _native
 from ._native import Error, File
 
-_PAGE = 4096
 # So many packs get a descriptor each, and free their memory one by one. More go into arenas.
 _MOST_SEPARATE = 64
 _SMALLEST_ARENA = 4 << 20
@@ -46,7 +45,7 @@ class Store:
         It maps every page, so that the memory counts as its own. Otherwise the kernel reports a
         page as private to the only worker that has read it.
         """
-        size = len(memoryview(file))
+        size = file.size
         sizes = _sizes.copy()
         # Arenas grow with all that is shared, so their number grows only with its logarithm.
         capacity = max(_SMALLEST_ARENA, sum(sizes.values()) // 16)
@@ -54,15 +53,15 @@ class Store:
             store = Store(file)
             _count(store, size)
         else:
-            store = _in_arena(bytes(file), file.content_id, capacity)
-        memoryview(store.file)[::_PAGE].tobytes()
+            store = _in_arena(file.to_bytes(), file.content_id, capacity)
+        store.file.populate()
         return store
 
     def __reduce__(self) -> tuple[Any, ...]:
         content_id = self.file.content_id
         state = None if self.common is None else {"common": self.common}
         if self.file.descriptor is None or not _can_send():
-            return _restore, (bytes(self.file), content_id), state
+            return _restore, (self.file.to_bytes(), content_id), state
         if self._place is not None:
             return _open_in_arena, (*self._place, content_id), state
         return _borrow, (_send(self, self.file.descriptor), content_id), state

@@ -7,6 +7,7 @@ mod parts;
 pub(crate) mod plan;
 mod shred;
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use dspack::format::{self, FOOTER_LEN, Footer, section};
@@ -101,6 +102,9 @@ impl<'a> Assembler<'a> {
         plan.columns.iter_mut().flat_map(|it| &mut it.buffers).for_each(|it| it.place(&mut end));
         tables.iter_mut().for_each(|table| table.place(&mut end));
         values.iter_mut().for_each(|(_, buffer)| buffer.place(&mut end));
+        let page_count = format::page_count(heap_end..end.next_multiple_of(format::ALIGNMENT));
+        let mut page_checksums = Buffer::new(BufferRole::Values, 4, page_count, Source::Values);
+        page_checksums.place(&mut end);
         // Cut first, since a row that was taken back may have left bytes where padding will be.
         self.file.set_len(heap_end)?;
         self.file.set_len(end)?;
@@ -131,7 +135,8 @@ impl<'a> Assembler<'a> {
             }
             directory.value(*kind, buffer);
         }
-        report.bytes = self.seal(end, directory)?;
+        directory.value(section::PAGE_CHECKSUMS, &page_checksums);
+        report.bytes = self.seal(page_checksums.offset..end, directory)?;
         Ok(report)
     }
 
@@ -232,10 +237,13 @@ impl<'a> Assembler<'a> {
         output.into_inner().unwrap_or_else(|poisoned| poisoned.into_inner()).0.finish()
     }
 
-    /// Writes what follows the buffers, which end at `end`, and the header. Gives the file's length.
-    fn seal(mut self, end: u64, mut directory: Directory) -> Result<u64> {
+    /// Writes the last buffer, which is `page_checksums`, all that follows it, and the header. Gives
+    /// the file's length.
+    fn seal(mut self, page_checksums: Range<u64>, mut directory: Directory) -> Result<u64> {
         let heap_end = self.heap.position();
-        let sums = checksums::complete(self.heap.checksums, self.file, heap_end..end, self.shared)?;
+        let end = page_checksums.end;
+        let sums =
+            checksums::complete(self.heap.checksums, self.file, page_checksums, self.shared)?;
         directory.digest(sums.digest);
         let mut tail = sums.crcs;
         let directory_at = end + tail.len() as u64;

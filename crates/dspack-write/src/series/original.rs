@@ -1,10 +1,11 @@
 //! Copies a pack's rows as its writer was given them: with their numbers' types, and with what says
 //! which payloads are the same file.
 
-use std::ops::Range;
+use std::cmp::Ordering;
+use std::ops::ControlFlow;
 
-use dspack::format::{Cursor, FILE_BLOCK, FOOTER_LEN, Footer, HEADER_LEN, Record, section};
-use dspack::{DType, DataType, Field, Object, Pack, Payload, Value};
+use dspack::format::{Cursor, Record};
+use dspack::{Buffer, DType, DataType, Field, Object, Pack, Payload, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::ledger::SECTION_ENTRY_SIZE;
@@ -21,9 +22,6 @@ pub struct Original {
     pack: Pack,
     /// Keeps apart the payloads of different packs, or of different conversions for parts.
     salt: u128,
-    /// Where in the file the sharing section's entries are.
-    sharing: Option<Range<usize>>,
-    metadata: Option<Range<usize>>,
 }
 
 /// The column that a value lies in, as far as it is known.
@@ -38,32 +36,18 @@ impl Original {
     ///
     /// The pack is part `part` of the set `set`, among all that are copied into one output.
     pub fn new(pack: Pack, set: usize, part: usize, progress: &Progress) -> Result<Self> {
-        let bytes = pack.as_bytes();
-        let footer = Footer::from_bytes(&bytes[bytes.len() - FOOTER_LEN as usize..]);
-        let footer = footer.ok_or_else(|| Error::usage("a pack changed while it was open"))?;
-        let blocks =
-            bytes[HEADER_LEN as usize..footer.checksums as usize].chunks(FILE_BLOCK as usize);
-        let checksums = bytes[footer.checksums as usize..].as_chunks().0;
-        for (block, &crc) in blocks.zip(checksums).skip((pack.heap_size() / FILE_BLOCK) as usize) {
-            progress.check()?;
-            if crc32fast::hash(block) != u32::from_le_bytes(crc) {
-                // It says where.
-                pack.verify()?;
-            }
-        }
-        let directory = &bytes[footer.directory as usize..bytes.len() - FOOTER_LEN as usize];
-        let [sharing, metadata] = [section::SHARING, section::METADATA]
-            .map(|kind| find(directory, kind).filter(|range| bytes.get(range.clone()).is_some()));
+        let goes_on = || progress.check().map_or(ControlFlow::Break(()), ControlFlow::Continue);
+        let checked = pack.check_columns(goes_on);
+        progress.check()?;
+        checked?;
         // Equal ids do not prove equal bytes: the id of a pack without a digest rests on CRCs.
-        let salt = match pack.part()?.filter(|_| sharing.is_some()) {
+        let salt = match pack.part()?.filter(|_| pack.sharing_section().is_some()) {
             Some(shard) => [set as u128, shard.conversion, 0],
-            None if body_of(directory, section::DIGEST).is_some() => {
-                [0, u128::from_le_bytes(pack.content_id().to_bytes()), 1]
-            }
+            None if pack.has_digest() => [0, u128::from_le_bytes(pack.content_id().to_bytes()), 1],
             None => [set as u128, part as u128, 2],
         };
         let salt = xxh3_128(salt.map(u128::to_le_bytes).as_flattened());
-        Ok(Self { pack, salt, sharing, metadata })
+        Ok(Self { pack, salt })
     }
 
     /// The pack.
@@ -73,7 +57,7 @@ impl Original {
 
     /// Adds the metadata whose names are `wanted`, byte for byte.
     pub fn copy_metadata(&self, intake: &mut Intake, wanted: impl Fn(&str) -> bool) -> Result<()> {
-        let object = self.metadata.clone().map(|range| &self.pack.as_bytes()[range]);
+        let object = self.pack.metadata_section().map(Buffer::all).transpose()?;
         let body = object.and_then(|object| object.get(CONTAINER_HEAD..)).unwrap_or_default();
         let mut items = Items(body);
         for entry in self.pack.metadata()? {
@@ -166,13 +150,13 @@ impl Original {
 
     /// What a payload is shared by, and whether over any distance.
     fn identity(&self, payload: Payload<'_>) -> Result<Option<(u128, bool)>> {
-        let file = self.pack.as_bytes();
-        let offset = payload.as_bytes()?.as_ptr().addr().wrapping_sub(file.as_ptr().addr()) as u64;
+        let Some(location) = payload.location() else { return Ok(None) };
+        let offset = location.range().start;
         let hash = |name: u128, len: u64, crc: u32| {
             let parts = [self.salt, name, len.into(), crc.into()];
             xxh3_128(parts.map(u128::to_le_bytes).as_flattened())
         };
-        let Some(range) = self.sharing.clone() else {
+        let Some(sharing) = self.pack.sharing_section() else {
             let lasts = payload.len() > LASTING_BYTES || payload.attribute("start").is_some();
             return Ok(Some((hash(offset.into(), payload.len() as u64, 0), lasts)));
         };
@@ -181,11 +165,19 @@ impl Original {
             let [record, name] = [(); 2].map(|()| cursor.array().unwrap_or_default());
             (Record::from_bytes(record), u128::from_le_bytes(name), cursor.u8() == Some(1))
         };
-        let entries = file[range].as_chunks().0;
-        let found = entries.binary_search_by_key(&offset, |entry| read(entry).0.offset).ok();
-        let entry = found.map(|at| read(&entries[at]));
-        let entry = entry.filter(|(record, ..)| record.len == payload.len() as u64);
-        Ok(entry.map(|(record, name, lasts)| (hash(name, record.len, record.crc), lasts)))
+        let mut left = 0..sharing.len() / SECTION_ENTRY_SIZE;
+        while !left.is_empty() {
+            let middle = left.start + left.len() / 2;
+            let Some(entry) = sharing.element(middle)? else { break };
+            let (record, name, lasts) = read(&entry);
+            match record.offset.cmp(&offset) {
+                Ordering::Less => left.start = middle + 1,
+                Ordering::Greater => left.end = middle,
+                Ordering::Equal if record.len != payload.len() as u64 => break,
+                Ordering::Equal => return Ok(Some((hash(name, record.len, record.crc), lasts))),
+            }
+        }
+        Ok(None)
     }
 }
 
@@ -207,21 +199,4 @@ impl Column<'_> {
         };
         is_declared.then_some(dtype)
     }
-}
-
-fn body_of(directory: &[u8], wanted: u16) -> Option<Cursor<'_>> {
-    let mut sections = Cursor(directory);
-    loop {
-        let (kind, _flags, body) = (sections.u16()?, sections.u16()?, sections.sized()?);
-        if kind == wanted {
-            return Some(Cursor(body));
-        }
-    }
-}
-
-/// Where the buffer of a section is.
-fn find(directory: &[u8], wanted: u16) -> Option<Range<usize>> {
-    let mut body = body_of(directory, wanted)?;
-    let (_role_and_width, start, len) = (body.u16()?, body.u64()?, body.u64()?);
-    Some(start.try_into().ok()?..start.checked_add(len)?.try_into().ok()?)
 }

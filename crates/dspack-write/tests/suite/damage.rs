@@ -7,6 +7,7 @@ use dspack::{BufferRole, DataType, ErrorKind, OwnedValue, Pack};
 
 use crate::common::*;
 use crate::frozen::{Features, every_structure, frozen};
+use crate::layout::buffers;
 use crate::seal::reseal;
 use crate::walk::walk;
 
@@ -38,8 +39,8 @@ fn record_of(bytes: &[u8], name: &str) -> usize {
 /// Where a buffer of the column at `path` starts.
 fn buffer_of(bytes: &[u8], path: &str, role: BufferRole) -> usize {
     let pack = Pack::from_bytes(bytes.to_vec()).unwrap();
-    let buffer = pack.field(path).unwrap().buffer(role).unwrap();
-    buffer.bytes().as_ptr().addr() - pack.as_bytes().as_ptr().addr()
+    let column = Some(pack.field(path).unwrap().number());
+    buffers(bytes).into_iter().find(|it| (it.0, it.1) == (column, role)).unwrap().2.start
 }
 
 /// The first "bytes A to B" of a message.
@@ -115,7 +116,6 @@ fn a_cut_or_longer_file_does_not_open() {
     );
 }
 
-/// A read checks no block's checksum, so this stands for changes that were not resealed too.
 #[test]
 fn no_change_breaks_a_reader_and_what_verifies_reads() {
     let is_thorough = std::env::var_os("DSPACK_EVERY_BYTE").is_some();
@@ -272,7 +272,8 @@ fn an_unknown_type_encoding_or_codec_fails_its_column_alone() {
     for (offset, says) in [(5, "type 77"), (6, "encoding 77"), (7, "codec 77")] {
         let mut bytes = sound.clone();
         bytes[record_of(&sound, "lists") + offset] = 77;
-        let pack = forged(bytes).unwrap();
+        reseal(&mut bytes);
+        let pack = Pack::from_bytes(bytes.clone()).unwrap();
         assert_eq!(pack.field("lists").unwrap().data_type(), DataType::Unknown);
         let error = pack.row(0).unwrap().get("lists").unwrap_err();
         assert!(matches!(error.kind(), ErrorKind::Unsupported(what) if what.contains(says)));
@@ -285,7 +286,6 @@ fn an_unknown_type_encoding_or_codec_fails_its_column_alone() {
 
         // The checksums of what is unknown are still checked.
         assert!(fault_of(Ok(pack.clone())).contains(says));
-        let mut bytes = pack.as_bytes().to_vec();
         bytes[127] ^= 1;
         assert!(fault_of(Pack::from_bytes(bytes)).contains("byte 127"));
     }

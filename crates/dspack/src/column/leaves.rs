@@ -21,7 +21,7 @@ impl Column<'_, str> {
     /// a field that is stored as `any`, or inside a map.
     pub fn check_text(&mut self) -> Result<()> {
         let Route::Direct(strings) = &mut self.route else { return Ok(()) };
-        strings.checked = sys::utf8(strings.slices.values.bytes);
+        strings.checked = sys::utf8(self.field.view(BufferRole::Values).all()?);
         match strings.checked {
             Some(_) => Ok(()),
             // This names the row.
@@ -53,15 +53,17 @@ impl Decode for str {
         slot: usize,
     ) -> Result<Self::Item<'a>> {
         let at = |offset| u32::from_le_bytes(offset) as usize;
-        let range = match strings.usual_offsets.get(slot..) {
-            Some(&[start, end, ..]) => at(start)..at(end),
-            _ => strings.slices.range(slot).ok_or_else(|| field.bad_offsets(slot))?,
+        let range = match strings.usual_offsets.get(slot..).and_then(<[_]>::first_chunk::<2>) {
+            Some(pair) => {
+                field.storage.check(pair.as_flattened())?;
+                at(pair[0])..at(pair[1])
+            }
+            None => strings.slices.range(slot)?.ok_or_else(|| field.bad_offsets(slot))?,
         };
         if let Some(text) = strings.checked.and_then(|all| all.get(range.clone())) {
             return Ok(text);
         }
-        let bytes = strings.slices.values.bytes.get(range);
-        field.text(bytes.ok_or_else(|| field.bad_offsets(slot))?, slot)
+        field.text(strings.slices.values.bytes, range, slot)
     }
 
     fn convert<'a>(value: Value<'a>, _: &Remainder<'a>) -> Result<Option<Self::Item<'a>>> {
@@ -83,7 +85,7 @@ impl Decode for bool {
 
     #[inline]
     fn read<'a>(bits: &Self::Direct<'a>, _: Field<'a>, slot: usize) -> Result<Self::Item<'a>> {
-        Ok(bits.bit(slot))
+        bits.bit(slot)
     }
 
     fn convert<'a>(value: Value<'a>, _: &Remainder<'a>) -> Result<Option<Self::Item<'a>>> {

@@ -3,7 +3,6 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
-use super::numbers::Numbers;
 use super::{Column, ColumnType, Decode, Number, Remainder, Route};
 use crate::{DType, ErrorKind, Field, List, Result, Scalar, Value};
 
@@ -96,7 +95,7 @@ impl<'a, T: Number> Items<'a, T> {
     /// Integers in lists are stored as narrow as they can be, unless their type was pinned.
     pub fn as_slice(&self) -> Result<&'a [T]> {
         match &self.0 {
-            Source::Slots(items, slots) => Ok(items.as_slice()?.get(slots.clone()).unwrap_or(&[])),
+            Source::Slots(items, slots) => items.slice(slots.clone()),
             Source::Dynamic(..) => Err(ErrorKind::NotBorrowable("the list is tagged").into()),
         }
     }
@@ -105,8 +104,9 @@ impl<'a, T: Number> Items<'a, T> {
     pub fn append_to(&self, numbers: &mut Vec<T>) -> Result<()> {
         let before = numbers.len();
         if let Source::Slots(items, slots) = &self.0
-            && let (Route::Direct(stored), false) = (&items.route, items.validity.exists())
-            && widen(*stored, slots, numbers) == Some(true)
+            && let (Route::Direct(direct), false) = (&items.route, items.validity.exists())
+            && let Some(stored) = items.field.stored_numbers(slots.clone())
+            && stored.with_bytes(|bytes| widen(bytes, direct.stored, numbers))? == Some(true)
         {
             return Ok(());
         }
@@ -128,22 +128,22 @@ impl<'a, T: Number> Items<'a, T> {
 
 /// The usual cases of [`Items::append_to`], as loops that the compiler can vectorise. Gives whether
 /// every item converted.
-fn widen<T: Number>(from: Numbers<'_>, slots: &Range<usize>, to: &mut Vec<T>) -> Option<bool> {
-    if from.stored == T::DTYPE {
-        to.extend_from_slice(crate::sys::cast(from.values)?.get(slots.clone())?);
+fn widen<T: Number>(bytes: &[u8], stored: DType, to: &mut Vec<T>) -> Option<bool> {
+    if stored == T::DTYPE {
+        to.extend_from_slice(crate::sys::cast(bytes)?);
         return Some(true);
     }
     let (zero, mut all_fit) = (T::exactly(Scalar::Int(0))?, true);
     macro_rules! from {
         ($type:ty) => {
-            to.extend(from.values.as_chunks().0.get(slots.clone())?.iter().map(|&bytes| {
+            to.extend(bytes.as_chunks().0.iter().map(|&bytes| {
                 let number = T::exactly(Scalar::Int(<$type>::from_le_bytes(bytes).into()));
                 all_fit &= number.is_some();
                 number.unwrap_or(zero)
             }))
         };
     }
-    match from.stored {
+    match stored {
         DType::U8 => from!(u8),
         DType::U16 => from!(u16),
         DType::U32 => from!(u32),

@@ -153,7 +153,7 @@ impl<'a, T: ColumnType + ?Sized> Column<'a, T> {
     pub fn get(&self, row: usize) -> Result<Option<T::Item<'a>>> {
         self.field.storage.check_index(row, self.len())?;
         match &self.route {
-            _ if self.validity.is_null(row) => Ok(None),
+            _ if self.validity.is_null(row)? => Ok(None),
             Route::Direct(direct) => T::read(direct, self.field, row).map(Some),
             Route::Dynamic(path) => self.follow(path, row),
         }
@@ -174,7 +174,7 @@ impl<'a, T: ColumnType + ?Sized> Column<'a, T> {
         &self,
         rows: &[usize],
     ) -> impl ExactSizeIterator<Item = Result<Option<T::Item<'a>>>> {
-        prefetch::payloads(&[self.field], rows);
+        prefetch::readahead::batch(&[self.field], rows);
         rows.iter().enumerate().map(|(position, &row)| {
             prefetch::ahead(self.field, rows, position);
             self.get(row)

@@ -1,8 +1,10 @@
 //! Numbers, read as any type that changes none of them.
 
+use std::ops::Range;
+
 use super::{Column, Decode, Remainder, Route};
 use crate::sys::{self, Plain};
-use crate::{BufferRole, DType, DataType, ErrorKind, Field, Result, Scalar, Value};
+use crate::{Buffer, BufferRole, DType, DataType, ErrorKind, Field, Result, Scalar, Value};
 
 /// A primitive integer or float that columns and tensors can be read as.
 pub trait Number: Exact + for<'a> Decode<Item<'a> = Self, Direct<'a> = Numbers<'a>> {
@@ -20,23 +22,23 @@ pub trait Exact: Plain {
 #[derive(Clone, Copy)]
 pub struct Numbers<'a> {
     pub(super) stored: DType,
-    pub(super) values: &'a [u8],
+    values: Buffer<'a>,
 }
 
 /// Whether every value that `field` can hold converts to `wanted`.
-fn converts(field: Field<'_>, wanted: DType) -> bool {
+fn converts(field: Field<'_>, wanted: DType) -> Result<bool> {
     let range = match wanted {
         DType::F32 => Some((-(1 << f32::MANTISSA_DIGITS), 1 << f32::MANTISSA_DIGITS)),
         DType::F64 => Some((-(1 << f64::MANTISSA_DIGITS), 1 << f64::MANTISSA_DIGITS)),
         _ => wanted.int_range(),
     };
-    match (field.data_type(), field.bounds().zip(range)) {
+    Ok(match (field.data_type(), field.checked_bounds()?.zip(range)) {
         (DataType::Int, Some(((least, greatest), (min, max)))) => min <= least && greatest <= max,
         (DataType::Float | DataType::Number, _) => {
             wanted.is_float() && field.dtype().is_some_and(|it| it.width() <= wanted.width())
         }
         _ => false,
-    }
+    })
 }
 
 macro_rules! number {
@@ -61,16 +63,17 @@ macro_rules! number {
             }
 
             fn bind<'a>(field: Field<'a>, _: &[String]) -> Result<Option<Numbers<'a>>> {
-                let values = field.view(BufferRole::Values).bytes;
-                let stored = field.stored_dtype().filter(|_| converts(field, Self::DTYPE));
+                let values = field.view(BufferRole::Values);
+                let stored =
+                    converts(field, Self::DTYPE)?.then_some(field.stored_dtype()).flatten();
                 Ok(stored.map(|stored| Numbers { stored, values }))
             }
 
             #[inline(always)]
             fn read<'a>(it: &Numbers<'a>, field: Field<'a>, slot: usize) -> Result<Self::Item<'a>> {
                 let number = match it.stored == Self::DTYPE {
-                    true => it.values.as_chunks().0.get(slot).copied().map(Self::from_le_bytes),
-                    false => it.stored.read(it.values, slot).and_then(Self::exactly),
+                    true => it.values.element(slot)?.map(Self::from_le_bytes),
+                    false => it.values.scalar(it.stored, slot)?.and_then(Self::exactly),
                 };
                 number.ok_or_else(|| field.damaged(slot, "lies outside the column's bounds"))
             }
@@ -115,12 +118,17 @@ macro_rules! floats {
 floats!(f32: F32, f64: F64);
 
 impl<'a, T: Number> Column<'a, T> {
-    /// Borrows the whole column. It must be stored as exactly `T`, and have no nulls.
+    /// Checks the whole column, and borrows it. It must be stored as exactly `T`, and have no nulls.
     pub fn as_slice(&self) -> Result<&'a [T]> {
+        self.slice(0..self.len())
+    }
+
+    pub(super) fn slice(&self, slots: Range<usize>) -> Result<&'a [T]> {
         let why = match self.route {
             _ if self.validity.exists() => "the column has nulls",
             Route::Direct(Numbers { stored, values }) if stored == T::DTYPE => {
-                match sys::cast(values) {
+                let bytes = values.get(slots.start * size_of::<T>()..slots.end * size_of::<T>())?;
+                match sys::cast(bytes.unwrap_or_default()) {
                     Some(numbers) => return Ok(numbers),
                     None => "the pack's bytes are not aligned",
                 }

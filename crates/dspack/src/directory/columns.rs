@@ -2,13 +2,17 @@
 
 use super::{BufferArea, Result, Spans, cut_short, damaged, rules, text};
 use crate::format::{Cursor, NO_PARENT, REST_ID, Role};
-use crate::{DType, DataType, Encoding, ErrorKind, Logical, MAX_DEPTH};
+use crate::{BufferRole, DType, DataType, Encoding, ErrorKind, Logical, MAX_DEPTH};
 
 /// The size of a record with no name and no buffers.
 const SMALLEST_RECORD: usize = 28;
+/// Values of this mean size are worth a system call each.
+const LONG_VALUE: usize = 1 << 10;
+/// A smaller buffer is soon cached, and takes next to no page tables.
+const LARGE_BUFFER: usize = 1 << 20;
 
 /// One column. Other columns are named by their numbers.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Node {
     pub(crate) number: usize,
     pub(crate) parent: Option<usize>,
@@ -34,6 +38,10 @@ pub(crate) struct Node {
     pub(crate) depth: usize,
     /// Whether this column or one beneath it refers to the heap.
     pub(crate) uses_heap: bool,
+    /// See [`Field::is_long`](crate::Field::is_long).
+    pub(crate) is_long: bool,
+    /// Whether this column or one beneath it is long, or has as many bytes for each row.
+    pub(crate) has_bulk: bool,
     /// The most offsets that are followed on the way from a slot to its data.
     pub(crate) hops: u8,
     /// Whether a list or a map lies around this column.
@@ -123,6 +131,8 @@ fn parse_record(
         keys: None,
         depth: 0,
         uses_heap: false,
+        is_long: false,
+        has_bulk: false,
         hops: 0,
         is_in_list: false,
         has_inner_list: false,
@@ -217,6 +227,23 @@ fn add_member(parent: &mut Node, node: &Node) -> bool {
     true
 }
 
+/// Settles whether a column's values are copied and hinted as payloads are.
+fn weigh(node: &mut Node, earlier: &[Node]) {
+    let bytes = node.spans.get(BufferRole::Values).range.len();
+    let are_long = |count: usize| bytes >= LARGE_BUFFER && bytes / count.max(1) >= LONG_VALUE;
+    let parent = node.parent.and_then(|parent| earlier.get(parent));
+    let value_count = match (node.data_type, node.encoding) {
+        (DataType::String | DataType::Tensor, Encoding::Plain) | (DataType::Any, _) => node.len,
+        (DataType::Int | DataType::Float | DataType::Number, _) => match (node.role, parent) {
+            (Some(Role::Items), Some(lists)) => lists.len,
+            _ => node.len,
+        },
+        _ => return,
+    };
+    node.is_long = are_long(value_count);
+    node.has_bulk = node.is_long || are_long(earlier.first().map_or(node.len, |root| root.len));
+}
+
 /// Checks a column whose children are all finished.
 fn finish(nodes: &mut [Node], number: usize) -> std::result::Result<(), &'static str> {
     let len_of = |child: Option<usize>| Some(nodes.get(child?)?.len);
@@ -228,6 +255,7 @@ fn finish(nodes: &mut [Node], number: usize) -> std::result::Result<(), &'static
         return Err("has two children of one name");
     }
     node.uses_heap |= node.encoding == Encoding::Heap;
+    weigh(node, earlier);
     node.hops = match (node.data_type, node.encoding) {
         (DataType::List | DataType::Map, _) => node.hops.saturating_add(1),
         (DataType::String | DataType::Bytes, Encoding::Plain) | (DataType::Any, _) => 1,
@@ -236,6 +264,7 @@ fn finish(nodes: &mut [Node], number: usize) -> std::result::Result<(), &'static
     };
     if let Some(parent) = node.parent.and_then(|parent| earlier.get_mut(parent)) {
         parent.uses_heap |= node.uses_heap;
+        parent.has_bulk |= node.has_bulk;
         parent.hops = parent.hops.max(node.hops);
         parent.has_inner_list |= node.has_inner_list && parent.data_type == DataType::Struct;
     }

@@ -23,7 +23,7 @@ pub(crate) struct Span {
 }
 
 /// An owner's buffers, by role.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Spans([Span; BufferRole::ALL.len()]);
 
 impl Spans {
@@ -34,7 +34,7 @@ impl Spans {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Table {
     pub(crate) name: Box<str>,
     pub(crate) primary: bool,
@@ -45,7 +45,7 @@ pub(crate) struct Table {
     pub(crate) hashes: Span,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Directory {
     pub(crate) footer: Footer,
     pub(crate) root: Node,
@@ -56,6 +56,7 @@ pub(crate) struct Directory {
     pub(crate) recipe: Option<Span>,
     pub(crate) sharing: Option<Span>,
     pub(crate) digest: Option<Digest>,
+    pub(crate) page_checksums: Option<Span>,
 }
 
 fn damaged(what: impl Into<String>) -> ErrorKind {
@@ -78,8 +79,17 @@ impl Directory {
         }
         let mut others = columns::parse(body, &mut buffers, footer.length)?;
         let root = others.remove(0);
-        let (tables, metadata, recipe, sharing, digest) = Default::default();
-        let mut parsed = Self { footer, root, others, tables, metadata, recipe, sharing, digest };
+        let mut parsed = Self {
+            footer,
+            root,
+            others,
+            tables: Vec::new(),
+            metadata: None,
+            recipe: None,
+            sharing: None,
+            digest: None,
+            page_checksums: None,
+        };
         while !directory.0.is_empty() {
             let (kind, _, body) = take_section(&mut directory)?;
             match kind {
@@ -89,6 +99,7 @@ impl Directory {
                 section::RECIPE => parse_value(body, &mut buffers, &mut parsed.recipe)?,
                 section::SHARING => parse_value(body, &mut buffers, &mut parsed.sharing)?,
                 section::DIGEST => parse_digest(body, &mut parsed.digest)?,
+                section::PAGE_CHECKSUMS => parsed.parse_page_checksums(body, &mut buffers)?,
                 _ => {}
             }
         }
@@ -104,6 +115,23 @@ impl Directory {
 
     pub(crate) fn node_count(&self) -> usize {
         self.others.len() + 1
+    }
+
+    /// See [`Pack::has_bulk`](crate::Pack::has_bulk).
+    pub(crate) fn has_bulk(&self) -> bool {
+        self.footer.heap_end > format::HEADER_LEN || self.root.has_bulk
+    }
+
+    fn parse_page_checksums(&mut self, mut body: Cursor<'_>, area: &mut BufferArea) -> Result<()> {
+        let span = area.take(&mut body, 1)?.get(BufferRole::Values).clone();
+        // A buffer after this one would have no checksums.
+        area.end = area.next;
+        let pages = format::page_count(self.footer.heap_end..span.range.start as u64);
+        let fits = span.width == 4 && span.range.len() as u64 == pages * 4;
+        match fits && self.page_checksums.replace(span).is_none() {
+            true => Ok(()),
+            false => Err(damaged("its section of page checksums is malformed or repeated")),
+        }
     }
 
     fn parse_table(&self, mut body: Cursor<'_>, buffers: &mut BufferArea) -> Result<Table> {
@@ -154,7 +182,9 @@ impl Directory {
 fn refuse_unknown_sections(mut directory: Cursor<'_>) -> Result<()> {
     while !directory.0.is_empty() {
         let (kind, flags, _) = take_section(&mut directory)?;
-        if flags & section::REQUIRED != 0 && !(section::COLUMNS..=section::DIGEST).contains(&kind) {
+        if flags & section::REQUIRED != 0
+            && !(section::COLUMNS..=section::PAGE_CHECKSUMS).contains(&kind)
+        {
             return Err(ErrorKind::Unsupported(format!("a section of kind {kind}")));
         }
     }

@@ -24,6 +24,8 @@ pub const FOOTER_LEN: u64 = 64;
 pub const ALIGNMENT: u64 = 64;
 /// The span of one checksum of the file.
 pub const FILE_BLOCK: u64 = 1 << 20;
+/// The span of one checksum in the section [`section::PAGE_CHECKSUMS`].
+pub const PAGE: u64 = 1 << 12;
 /// The span of one checksum of a payload.
 pub const PAYLOAD_BLOCK: u64 = 1 << 16;
 pub const NO_PARENT: u32 = u32::MAX;
@@ -32,6 +34,11 @@ pub const REST_ID: u16 = u16::MAX;
 /// Every integer up to this magnitude is an exact f64.
 pub const MAX_EXACT_INT: i128 = 1 << 53;
 
+/// The number of pages that hold some of these bytes of the file.
+pub fn page_count(bytes: std::ops::Range<u64>) -> u64 {
+    if bytes.is_empty() { 0 } else { bytes.end.div_ceil(PAGE) - bytes.start / PAGE }
+}
+
 pub mod section {
     pub const COLUMNS: u16 = 1;
     pub const KEY_TABLE: u16 = 2;
@@ -39,6 +46,7 @@ pub mod section {
     pub const RECIPE: u16 = 4;
     pub const SHARING: u16 = 5;
     pub const DIGEST: u16 = 6;
+    pub const PAGE_CHECKSUMS: u16 = 7;
     pub const REQUIRED: u16 = 1;
 }
 

@@ -10,8 +10,8 @@ const MOST_CANDIDATES: usize = 16;
 
 impl KeyTable<'_> {
     #[inline(always)]
-    fn element(&self, position: usize) -> Option<u64> {
-        self.hashes.element(position).map(u64::from_le_bytes)
+    fn element(&self, position: usize) -> Result<Option<u64>> {
+        Ok(self.hashes.element(position)?.map(u64::from_le_bytes))
     }
 
     #[inline(always)]
@@ -23,15 +23,15 @@ impl KeyTable<'_> {
     /// `guess`, so the steps from there double.
     #[inline]
     fn first_from(&self, guess: usize, least: u64) -> Result<usize> {
-        let is_before = |position| self.element(position).is_some_and(|it| it < least);
+        let is_before = |position| self.element(position).map(|it| it.is_some_and(|it| it < least));
         let (mut start, mut end, mut step) = (guess, guess, 1);
-        while is_before(end) {
+        while is_before(end)? {
             (start, end, step) = (end + 1, end + step, step * 2);
         }
-        while start > 0 && !is_before(start - 1) {
+        while start > 0 && !is_before(start - 1)? {
             (start, end, step) = (start.saturating_sub(step), start - 1, step * 2);
         }
-        partition_point(start..end, |position| Ok(is_before(position)))
+        partition_point(start..end, is_before)
     }
 
     /// As [`KeyTable::get`], in a table that has hashes.
@@ -43,11 +43,11 @@ impl KeyTable<'_> {
     ) -> Result<Option<usize>> {
         let hasher = self.hasher();
         let least = hasher.element(key, 0);
-        let home = hasher.home(least, self.hashes.bytes.len() as u64 / 8);
+        let home = hasher.home(least, self.hashes.len() as u64 / 8);
         let (start, mut found) = (self.first_from(home as usize, least)?, None);
         for position in start..start + MOST_CANDIDATES {
             let has_hash = |element: &u64| element - hasher.row(*element) == least;
-            let Some(element) = self.element(position).filter(has_hash) else { return Ok(found) };
+            let Some(element) = self.element(position)?.filter(has_hash) else { return Ok(found) };
             let row = usize::try_from(hasher.row(element)).ok().filter(|&it| it < self.keys.len());
             let row = row.ok_or_else(|| self.damaged(position, "has a hash of no row"))?;
             likely(row);
@@ -64,8 +64,9 @@ impl KeyTable<'_> {
     /// Checks that the elements are those of the keys, all of them, in order.
     pub(crate) fn verify_hashes(&self, mut report: impl FnMut(usize) -> Result<()>) -> Result<()> {
         let (hasher, mut previous, mut count) = (self.hasher(), None, 0);
-        for (position, element) in (0..).map_while(|it| self.element(it)).enumerate() {
+        for (position, element) in (0..).map_while(|it| self.element(it).transpose()).enumerate() {
             report(position)?;
+            let element = element?;
             if previous == Some(element) {
                 continue;
             }

@@ -241,7 +241,7 @@ impl<'a> KeyTable<'a> {
 
     #[inline(always)]
     fn row_at(&self, position: usize) -> Result<usize> {
-        let row = self.order.unsigned(position).filter(|&row| row < self.keys.len());
+        let row = self.order.unsigned(position)?.filter(|&row| row < self.keys.len());
         row.ok_or_else(|| self.damaged(position, "is not a row"))
     }
 
@@ -255,7 +255,7 @@ impl<'a> KeyTable<'a> {
     #[inline(always)]
     fn key_at(&self, row: usize) -> Result<Option<Key<'a>>> {
         match &self.strings {
-            Some(strings) => match strings.get(row) {
+            Some(strings) => match strings.get(row)? {
                 Some(text) => Ok(Some(Key::Text(text))),
                 None => Err(self.keys.bad_offsets(row)),
             },

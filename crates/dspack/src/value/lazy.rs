@@ -28,8 +28,8 @@ impl LazyPayload {
     /// Keeps a payload of `pack`. One that lies in a column, or in another pack, is copied.
     pub fn new(pack: &Pack, payload: Payload<'_>) -> Result<Self> {
         let content = match payload.extent {
-            Extent::Stored(storage, record) if std::ptr::eq(storage, &*pack.0) => {
-                Content::Stored(pack.clone(), record)
+            Extent::Stored { storage, offset, len, crc } if std::ptr::eq(storage, &*pack.0) => {
+                Content::Stored(pack.clone(), Record { offset, len, crc })
             }
             _ => Content::InMemory(Arc::new(payload.to_vec()?)),
         };
@@ -81,8 +81,10 @@ impl LazyPayload {
     /// The bytes alone, to be read.
     pub fn content(&self) -> Payload<'_> {
         let extent = match &self.content {
-            Content::Stored(pack, record) => Extent::Stored(&pack.0, *record),
-            Content::InMemory(bytes) => Extent::Inline((**bytes).as_ref()),
+            &Content::Stored(ref pack, Record { offset, len, crc }) => {
+                Extent::Stored { storage: &pack.0, offset, len, crc }
+            }
+            Content::InMemory(bytes) => Extent::Checked((**bytes).as_ref()),
         };
         Payload { extent, notes: Notes::None }
     }

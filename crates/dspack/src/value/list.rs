@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::Value;
 use super::tagged::Run;
-use crate::{Field, Result};
+use crate::{DType, Field, Payload, Result};
 
 /// The items of a list or a tuple, read when asked.
 #[derive(Clone, Copy)]
@@ -71,6 +71,13 @@ impl<'a> List<'a> {
             Items::Slots { items, start, end } => Some((items, start..end)),
             Items::Tagged(_) => None,
         }
+    }
+
+    /// The items as they are stored, if they are [plain numbers](Field::numbers).
+    #[inline]
+    pub fn numbers(&self) -> Option<(DType, Payload<'a>)> {
+        let (items, slots) = self.slots()?;
+        items.numbers(slots)
     }
 }
 

@@ -151,8 +151,6 @@ impl<'a> Value<'a> {
 
     /// Reads this into a serde type. Its `&str` and `&[u8]` fields borrow from the pack, and fields
     /// that it does not have are not read.
-    ///
-    /// Bytes that are borrowed are not checked against their checksum; those that are copied are.
     pub fn deserialize<T: serde::Deserialize<'a>>(self) -> Result<T> {
         T::deserialize(self)
     }

@@ -95,13 +95,22 @@ impl<'a> Object<'a> {
     /// The value under `key`, or `None` if it is absent. A map is searched in place, in logarithmic
     /// time; an object in an `any` column or in metadata is scanned.
     pub fn get<'k>(&self, key: impl Into<Key<'k>>) -> Result<Option<Value<'a>>> {
-        let key = key.into();
+        self.entry(key)?.map(|entry| entry.value()).transpose()
+    }
+
+    /// As [`Object::get`], but the value is not read yet.
+    #[inline]
+    pub fn entry<'k>(&self, key: impl Into<Key<'k>>) -> Result<Option<Entry<'a>>> {
+        Ok(self.find(key.into())?.map(Entry))
+    }
+
+    fn find(&self, key: Key<'_>) -> Result<Option<Member<'a>>> {
         match self.0 {
             Stored::Struct { field, slot, shape } => {
                 let id = key.as_str().and_then(|name| field.member_id(name));
                 let is_present = |id: &u16| shape.is_none_or(|ids| ids.contains(&id.to_le_bytes()));
                 match (id.filter(is_present).and_then(|id| field.member(id)), field.rest()) {
-                    (Some(member), _) => member.value(slot).map(Some),
+                    (Some(member), _) => Ok(Some(Member::Field(member, slot))),
                     (None, Some(rest)) => search(rest, map_slots(rest, slot)?, key),
                     (None, None) => Ok(None),
                 }
@@ -109,8 +118,9 @@ impl<'a> Object<'a> {
             Stored::Map { field, start, end } => search(field, start..end, key),
             Stored::Tagged(mut run) => {
                 while run.left > 0 {
+                    let mut at_key = run;
                     if run.token()?.key() == Some(key) {
-                        return run.value().map(Some);
+                        return Ok(Some(Member::Read(at_key.value()?, run.value()?)));
                     }
                     run.token()?;
                 }
@@ -130,11 +140,11 @@ fn map_slots(map: Field<'_>, slot: usize) -> Result<Range<usize>> {
     if map.is_null(slot)? { Ok(0..0) } else { Ok(map.child_slots(slot)?.1) }
 }
 
-fn search<'a>(map: Field<'a>, slots: Range<usize>, key: Key<'_>) -> Result<Option<Value<'a>>> {
+fn search<'a>(map: Field<'a>, slots: Range<usize>, key: Key<'_>) -> Result<Option<Member<'a>>> {
     let (keys, values) = map.entries().ok_or_else(|| map.unsupported())?;
     let order = map.view(BufferRole::Order);
     let entry = |position: usize| {
-        let within = order.unsigned(position).filter(|&within| within < slots.len());
+        let within = order.unsigned(position)?.filter(|&within| within < slots.len());
         let slot = slots.start + within.ok_or_else(|| keys.bad_offsets(position))?;
         Ok((slot, keys.key(slot)?))
     };
@@ -142,7 +152,7 @@ fn search<'a>(map: Field<'a>, slots: Range<usize>, key: Key<'_>) -> Result<Optio
         entry(position).map(|(_, found)| found.is_some_and(|found| found < key))
     })?;
     match (position < slots.end).then(|| entry(position)).transpose()? {
-        Some((slot, found)) if found == Some(key) => values.value(slot).map(Some),
+        Some((slot, found)) if found == Some(key) => Ok(Some(Member::Entry { keys, values, slot })),
         _ => Ok(None),
     }
 }
@@ -227,6 +237,17 @@ impl<'a> Entry<'a> {
     #[inline]
     pub fn field(&self) -> Option<(Field<'a>, usize)> {
         if let Member::Field(field, slot) = self.0 { Some((field, slot)) } else { None }
+    }
+
+    /// The column and the slot of the value, unless it is part of a tagged value.
+    #[inline]
+    pub fn slot(&self) -> Option<(Field<'a>, usize)> {
+        match self.0 {
+            Member::Field(values, slot) | Member::Entry { values, slot, .. } => {
+                Some((values, slot))
+            }
+            Member::Read(..) => None,
+        }
     }
 
     /// Reads the key.

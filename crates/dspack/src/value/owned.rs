@@ -1,7 +1,7 @@
 //! Values that own their data.
 
 use super::{LazyPayload, Value};
-use crate::{DType, Result};
+use crate::{DType, DataType, Field, Payload, Result, Scalar};
 
 /// A [`Value`] that is copied out of its pack, or one to be written.
 ///
@@ -95,7 +95,7 @@ impl OwnedValue {
 }
 
 impl Value<'_> {
-    /// Copies the whole value, with its payloads, whose checksums it checks.
+    /// Copies the whole value, with its payloads. The long values in it are not read through the map.
     pub fn to_owned_value(&self) -> Result<OwnedValue> {
         Ok(match *self {
             Self::Null => OwnedValue::Null,
@@ -119,6 +119,12 @@ impl Value<'_> {
 
 // Plain loops: collecting an iterator takes several times the stack for each level of a deep value.
 fn own_items(list: crate::List<'_>) -> Result<Vec<OwnedValue>> {
+    if let Some((column, slots)) = list.slots().filter(|(column, _)| column.is_long()) {
+        return match list.numbers().filter(|_| column.data_type() != DataType::Number) {
+            Some((dtype, numbers)) => own_numbers(dtype, numbers),
+            None => slots.map(|slot| own_long(column, slot)).collect(),
+        };
+    }
     let mut items = Vec::new();
     for item in list {
         items.push(item?.to_owned_value()?);
@@ -126,11 +132,30 @@ fn own_items(list: crate::List<'_>) -> Result<Vec<OwnedValue>> {
     Ok(items)
 }
 
+#[inline(never)]
+fn own_long(column: Field<'_>, slot: usize) -> Result<OwnedValue> {
+    column.with_value(slot, |value| value.to_owned_value())?
+}
+
+#[inline(never)]
+fn own_numbers(dtype: DType, numbers: Payload<'_>) -> Result<Vec<OwnedValue>> {
+    let own = |number| match number {
+        Scalar::Bool(value) => OwnedValue::Bool(value),
+        Scalar::Int(value) => OwnedValue::Int(value),
+        Scalar::Float(value) => OwnedValue::Float(value),
+    };
+    numbers.with_bytes(|bytes| (0..).map_while(|index| dtype.read(bytes, index)).map(own).collect())
+}
+
 fn own_entries(object: crate::Object<'_>) -> Result<Vec<(OwnedValue, OwnedValue)>> {
     let mut entries = Vec::new();
-    for entry in object {
-        let (key, value) = entry?;
-        entries.push((key.to_owned_value()?, value.to_owned_value()?));
+    let mut unread = object.iter();
+    while let Some(entry) = unread.next_unread()? {
+        let value = match entry.slot().filter(|(column, _)| column.is_long()) {
+            Some((column, slot)) => own_long(column, slot)?,
+            None => entry.value()?.to_owned_value()?,
+        };
+        entries.push((entry.key()?.to_owned_value()?, value));
     }
     Ok(entries)
 }

@@ -3,9 +3,13 @@
 use std::ops::Range;
 
 use super::{List, Object, Tagged, Value};
+use crate::buffer::Slices;
 use crate::format::Record;
 use crate::payload::{Extent, Notes};
-use crate::{BufferRole, DataType, Encoding, Error, Field, Payload, Result, Scalar, Shape, Tensor};
+use crate::{
+    BufferRole, DType, DataType, Encoding, Error, Field, Payload, Result, Scalar, Shape, Tensor,
+    sys,
+};
 
 impl<'a> Field<'a> {
     /// The value in a slot. Where the field is absent it is null.
@@ -17,9 +21,9 @@ impl<'a> Field<'a> {
         }
         Ok(match self.data_type() {
             DataType::Null => Value::Null,
-            DataType::Bool => Value::Bool(self.view(BufferRole::Values).bit(slot)),
+            DataType::Bool => Value::Bool(self.view(BufferRole::Values).bit(slot)?),
             DataType::Int | DataType::Float | DataType::Number => self.number_at(slot)?,
-            DataType::String => Value::Str(self.text(self.slice(slot)?, slot)?),
+            DataType::String => Value::Str(self.string(&self.slices(), slot)?),
             DataType::Bytes => Value::Bytes(self.payload(slot)?),
             DataType::Tensor => Value::Tensor(self.tensor(slot)?),
             DataType::List => {
@@ -33,11 +37,51 @@ impl<'a> Field<'a> {
         })
     }
 
+    /// Hands `read` the value in a slot. A [long](Field::is_long) text or tagged value is a copy
+    /// that lasts for the call, so the map is not touched.
+    #[inline]
+    pub fn with_value<T>(self, slot: usize, read: impl FnOnce(Value<'_>) -> T) -> Result<T> {
+        let is_text = self.data_type() == DataType::String;
+        let is_copied = self.is_long() && (is_text || self.data_type() == DataType::Any);
+        if !is_copied || self.is_null(slot)? {
+            return self.value(slot).map(read);
+        }
+        self.unread(slot)?.with_bytes(|bytes| match is_text {
+            true => sys::utf8(bytes).map(Value::Str).map(read).ok_or_else(|| self.not_text(slot)),
+            false => Tagged::of_column(self).whole(bytes).map(read),
+        })?
+    }
+
+    /// The bytes of a string, which are not checked to be UTF-8. A null slot's mean nothing.
+    #[inline(always)]
+    pub fn string_bytes(self, slot: usize) -> Result<&'a [u8]> {
+        self.slice(slot)
+    }
+
+    /// The numbers in these slots as they are stored, if the column holds plain numbers: no times,
+    /// no decimals and no nulls. A mix of integers and floats is all `f64`. Nothing is read yet.
+    #[inline]
+    pub fn numbers(self, slots: Range<usize>) -> Option<(DType, Payload<'a>)> {
+        let is_plain =
+            matches!(self.data_type(), DataType::Int | DataType::Float | DataType::Number)
+                && self.node.logical.is_none()
+                && !self.is_nullable();
+        let dtype = self.stored_dtype().filter(|_| is_plain)?;
+        Some((dtype, self.stored_numbers(slots)?))
+    }
+
+    #[inline]
+    pub(crate) fn stored_numbers(self, slots: Range<usize>) -> Option<Payload<'a>> {
+        let width = self.unchecked(BufferRole::Values).width();
+        let bytes = slots.start.checked_mul(width)?..slots.end.checked_mul(width)?;
+        Some(Payload { extent: Extent::in_column(self, bytes)?, notes: Notes::None })
+    }
+
     /// Whether the column's bitmap says that a slot is null.
     #[inline(always)]
     pub(crate) fn is_null(self, slot: usize) -> Result<bool> {
         self.storage.check_index(slot, self.len())?;
-        let is_null = self.view(BufferRole::Validity).is_null(slot);
+        let is_null = self.view(BufferRole::Validity).is_null(slot)?;
         Ok(is_null && self.data_type() != DataType::Unknown)
     }
 
@@ -57,15 +101,15 @@ impl<'a> Field<'a> {
 
     #[inline(always)]
     fn number_at(self, slot: usize) -> Result<Value<'a>> {
-        let values = self.view(BufferRole::Values).bytes;
-        Ok(match self.stored_dtype().and_then(|dtype| dtype.read(values, slot)) {
+        let dtype = self.stored_dtype().ok_or_else(|| self.bad_offsets(slot))?;
+        Ok(match self.view(BufferRole::Values).scalar(dtype, slot)? {
             Some(Scalar::Int(value)) => match self.logical() {
                 None => Value::Int(value),
                 Some(logical) => Value::Logical(logical, value),
             },
             Some(Scalar::Float(value)) => {
                 let is_mixed = self.data_type() == DataType::Number;
-                match is_mixed && self.view(BufferRole::Integers).bit(slot) {
+                match is_mixed && self.view(BufferRole::Integers).bit(slot)? {
                     true => Value::Int((value as i64).into()),
                     false => Value::Float(value),
                 }
@@ -76,30 +120,48 @@ impl<'a> Field<'a> {
 
     #[inline(always)]
     pub(crate) fn slice(self, slot: usize) -> Result<&'a [u8]> {
-        self.slices().get(slot).ok_or_else(|| self.bad_offsets(slot))
+        self.slices().get(slot)?.ok_or_else(|| self.bad_offsets(slot))
+    }
+
+    /// As [`Field::slice`], but the bytes are not touched.
+    fn unread(self, slot: usize) -> Result<Payload<'a>> {
+        let extent = self.slices().range(slot)?.and_then(|range| Extent::in_column(self, range));
+        Ok(Payload { extent: extent.ok_or_else(|| self.bad_offsets(slot))?, notes: Notes::None })
     }
 
     #[inline(always)]
-    pub(crate) fn text(self, bytes: &'a [u8], slot: usize) -> Result<&'a str> {
-        crate::sys::utf8(bytes).ok_or_else(|| self.damaged(slot, "is not UTF-8"))
+    pub(crate) fn string(self, strings: &Slices<'a>, slot: usize) -> Result<&'a str> {
+        let range = strings.range(slot)?.ok_or_else(|| self.bad_offsets(slot))?;
+        self.text(strings.values.bytes, range, slot)
+    }
+
+    /// The text of `slot`, which is said to lie at `range` of the column's `values`.
+    #[inline(always)]
+    pub(crate) fn text(
+        self,
+        values: &'a [u8],
+        range: Range<usize>,
+        slot: usize,
+    ) -> Result<&'a str> {
+        if let Some(text) = self.storage.known_text(values, range.clone()) {
+            return Ok(text);
+        }
+        let bytes = values.get(range).ok_or_else(|| self.bad_offsets(slot))?;
+        self.storage.checked_text(values, bytes)?.ok_or_else(|| self.not_text(slot))
     }
 
     /// The items of a list or the values of a map, and which of their slots belong to `slot`.
-    #[inline]
-    pub(crate) fn child_slots(self, slot: usize) -> Result<(Self, Range<usize>)> {
+    #[inline(always)]
+    pub fn child_slots(self, slot: usize) -> Result<(Self, Range<usize>)> {
         let child = self.column(self.node.child.ok_or_else(|| self.unsupported())?);
-        let range = self.view(BufferRole::Offsets).range(slot, child.len());
+        let range = self.view(BufferRole::Offsets).range(slot, child.len())?;
         Ok((child, range.ok_or_else(|| self.bad_offsets(slot))?))
     }
 
     #[inline]
-    pub(crate) fn record(self, slot: usize) -> Option<Record> {
-        self.view(BufferRole::Records).element(slot).map(Record::from_bytes)
-    }
-
-    #[inline]
     fn stored(self, slot: usize) -> Result<Extent<'a>> {
-        let extent = self.record(slot).and_then(|record| Extent::stored(self.storage, record));
+        let record = self.view(BufferRole::Records).element(slot)?.map(Record::from_bytes);
+        let extent = record.and_then(|record| Extent::stored(self.storage, record));
         extent.ok_or_else(|| self.bad_offsets(slot))
     }
 
@@ -107,32 +169,49 @@ impl<'a> Field<'a> {
     pub(crate) fn payload(self, slot: usize) -> Result<Payload<'a>> {
         let extent = match self.encoding() {
             Encoding::Heap => self.stored(slot)?,
-            _ => Extent::Inline(self.slice(slot)?),
+            _ => Extent::Checked(self.slice(slot)?),
         };
+        self.attributes().try_for_each(|attribute| attribute.check_attribute(slot))?;
         Ok(Payload { extent, notes: Notes::Column(self, slot) })
+    }
+
+    /// A payload gives its attributes with no way to fail, and a segment that lost its `start` would
+    /// pass for the whole recording. Most readers never ask for them, so they are left unmapped.
+    #[inline]
+    fn check_attribute(self, slot: usize) -> Result<()> {
+        let values = self.unchecked(BufferRole::Values);
+        let value = values.bytes.get(slot * values.width()..(slot + 1) * values.width());
+        let validity = self.unchecked(BufferRole::Validity).bytes.get(slot / 8..=slot / 8);
+        value.into_iter().chain(validity).try_for_each(|bytes| self.storage.check_unmapped(bytes))
     }
 
     pub(crate) fn tensor(self, slot: usize) -> Result<Tensor<'a>> {
         let wrong_size = || self.damaged(slot, "is not of the size that its shape says");
         let dtype = self.dtype().ok_or_else(wrong_size)?;
-        let (shape, extent) = match self.tensor_shape() {
+        let (shape, extent) = match self.checked_shape()? {
             Some(shape) => {
                 let locate = || {
                     let size = shape.size(dtype)?.try_into().ok()?;
-                    let values = self.view(BufferRole::Values).bytes;
-                    (values.len() == self.len().checked_mul(size)?).then_some(())?;
-                    values.get(slot * size..)?.get(..size)
+                    let all = self.len().checked_mul(size)?;
+                    (self.view(BufferRole::Values).len() == all).then_some(())?;
+                    Extent::in_column(self, slot * size..(slot + 1) * size)
                 };
-                (shape, Extent::Inline(locate().ok_or_else(wrong_size)?))
+                (shape, locate().ok_or_else(wrong_size)?)
             }
             None => {
                 let dims = self.view(BufferRole::Dims);
-                let range = self.view(BufferRole::Offsets).range(slot, dims.count());
-                let dims = range.and_then(|range| dims.bytes.get(range.start * 8..range.end * 8));
+                let range = self.view(BufferRole::Offsets).range(slot, dims.count())?;
+                let dims =
+                    range.map_or(Ok(None), |range| dims.get(range.start * 8..range.end * 8))?;
                 (Shape::new(dims.ok_or_else(|| self.bad_offsets(slot))?), self.stored(slot)?)
             }
         };
         Tensor::new(dtype, shape, extent).ok_or_else(wrong_size)
+    }
+
+    #[cold]
+    fn not_text(self, slot: usize) -> Error {
+        self.damaged(slot, "is not UTF-8")
     }
 
     #[cold]

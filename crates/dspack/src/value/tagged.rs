@@ -78,7 +78,7 @@ impl<'a> Tagged<'a> {
 
     fn extent(self, token: Option<Token<'a>>) -> Result<Extent<'a>> {
         let extent = match token {
-            Some(Token::Bytes(bytes)) => Some(Extent::Inline(bytes)),
+            Some(Token::Bytes(bytes)) => Some(Extent::Checked(bytes)),
             Some(Token::Heap(record)) if self.may_use_heap => Extent::stored(self.storage, record),
             _ => None,
         };

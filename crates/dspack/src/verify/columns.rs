@@ -21,13 +21,14 @@ pub(super) fn check(field: Field<'_>) -> Result<()> {
 }
 
 fn valid_slots(field: Field<'_>) -> impl Iterator<Item = usize> {
-    let validity = field.view(BufferRole::Validity);
+    let validity = field.unchecked(BufferRole::Validity);
     (0..field.len()).filter(move |&slot| !validity.is_null(slot))
 }
 
 fn check_offsets(field: Field<'_>) -> Result<()> {
-    let (offsets, validity) = (field.view(BufferRole::Offsets), field.view(BufferRole::Validity));
-    let is_per_slot = !field.view(BufferRole::Codes).exists();
+    let (offsets, validity) =
+        (field.unchecked(BufferRole::Offsets), field.unchecked(BufferRole::Validity));
+    let is_per_slot = !field.unchecked(BufferRole::Codes).exists();
     let mut previous = 0;
     for index in 0..offsets.count() {
         let (offset, slot) = (offsets.unsigned(index), index.saturating_sub(1));
@@ -53,7 +54,7 @@ fn check_bounds(field: Field<'_>) -> Result<()> {
     if !is_within(field.dtype()) || is_attribute && !is_plain {
         return Err(field.storage.damaged(format_args!("{} does not fit its type", field.label())));
     }
-    let (values, stored) = (field.view(BufferRole::Values).bytes, field.stored_dtype());
+    let (values, stored) = (field.unchecked(BufferRole::Values).bytes, field.stored_dtype());
     let is_outside = |&slot: &usize| match stored.and_then(|stored| stored.read(values, slot)) {
         Some(Scalar::Int(value)) => value < least || value > greatest,
         _ => true,
@@ -63,7 +64,8 @@ fn check_bounds(field: Field<'_>) -> Result<()> {
 }
 
 fn check_integers(field: Field<'_>) -> Result<()> {
-    let (values, integers) = (field.view(BufferRole::Values), field.view(BufferRole::Integers));
+    let (values, integers) =
+        (field.unchecked(BufferRole::Values), field.unchecked(BufferRole::Integers));
     let is_inexact = |&slot: &usize| {
         let value = values.element(slot).map_or(f64::NAN, f64::from_le_bytes);
         integers.bit(slot) && !(value.abs() <= MAX_EXACT_INT as f64 && value as i64 as f64 == value)
@@ -74,7 +76,7 @@ fn check_integers(field: Field<'_>) -> Result<()> {
 
 fn check_dictionary(field: Field<'_>) -> Result<()> {
     let entries = Slices { codes: Default::default(), ..field.slices() };
-    let entry = |index| entries.get(index).and_then(crate::sys::utf8);
+    let entry = |index| entries.get(index).ok()?.and_then(crate::sys::utf8);
     let all = (0..entries.offsets.count().saturating_sub(1)).map(entry);
     match all.clone().all(|entry| entry.is_some()) && all.is_sorted_by(|a, b| a < b) {
         true => Ok(()),
@@ -85,13 +87,14 @@ fn check_dictionary(field: Field<'_>) -> Result<()> {
 /// A child is null wherever its field is absent, and the rest holds no field that has a column.
 fn check_struct(field: Field<'_>) -> Result<()> {
     let (validity, has_shapes) =
-        (field.view(BufferRole::Validity), field.encoding() == Encoding::Shapes);
+        (field.unchecked(BufferRole::Validity), field.encoding() == Encoding::Shapes);
     if !validity.exists() && !has_shapes {
         return Ok(());
     }
-    let shape = |slot| field.slices().get(slot).unwrap_or_default().as_chunks::<2>().0;
+    let shape = |slot| field.slice(slot).unwrap_or_default().as_chunks::<2>().0;
     // Counting follows the entries, where asking each child would follow fields times slots.
-    let mut present: Vec<_> = field.fields().map(|it| (it.view(BufferRole::Validity), 0)).collect();
+    let mut present: Vec<_> =
+        field.fields().map(|it| (it.unchecked(BufferRole::Validity), 0)).collect();
     for slot in valid_slots(field) {
         let mut count = |id: usize| {
             if let Some((validity, count)) = present.get_mut(id) {
@@ -134,7 +137,7 @@ fn check_rest(field: Field<'_>, rest: Field<'_>) -> Result<()> {
 
 fn check_map(map: Field<'_>, slot: usize) -> Result<()> {
     let (keys, _) = map.entries().ok_or_else(|| map.unsupported())?;
-    let (order, slots) = (map.view(BufferRole::Order), map.child_slots(slot)?.1);
+    let (order, slots) = (map.unchecked(BufferRole::Order), map.child_slots(slot)?.1);
     let disorder = || map.damaged(slot, "has its keys out of order");
     let mut previous = None;
     for position in slots.clone() {

@@ -4,6 +4,7 @@ mod blocks;
 mod columns;
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use crate::error::quote;
 use crate::format::{self, Digest, FILE_BLOCK, HEADER_LEN, Record};
@@ -24,7 +25,9 @@ impl Pack {
     /// As [`Pack::verify`], telling `progress` now and then how much is done, from 0 to 1. If it
     /// breaks, the error is [`ErrorKind::Cancelled`].
     pub fn verify_with(&self, mut progress: impl FnMut(f64) -> ControlFlow<()>) -> Result<()> {
-        let storage = &*self.0;
+        // A bad payload would close the gate to the columns in its block, which name its row.
+        let ungated = Pack(Arc::new(self.0.ungated()));
+        let storage = &*ungated.0;
         let footer = storage.directory.footer;
         let covered = storage.mapped(footer.checksums, footer.length - footer.checksums - 64)?;
         if format::content_id(covered) != footer.content_id {
@@ -54,7 +57,10 @@ impl Pack {
                 None => {}
             }
         }
-        let contents = verifier.contents(self);
+        if storage.directory.page_checksums.is_some() {
+            self.check_columns(|| verifier.ask())?;
+        }
+        let contents = verifier.contents(&ungated);
         // What a later version added has checksums too, and damage is the worse news.
         if contents.as_ref().is_err_and(|it| !matches!(it.kind(), ErrorKind::Unsupported(_))) {
             return contents;
@@ -106,10 +112,14 @@ impl<'a> Verifier<'a, '_> {
         pack.key_tables().try_for_each(|table| self.table(table))
     }
 
-    fn report(&mut self) -> Result<()> {
+    fn ask(&mut self) -> ControlFlow<()> {
         let footer = self.storage.directory.footer;
         let total = 2 * footer.checksums - footer.heap_end;
-        match (self.progress)((self.done as f64 / total as f64).min(1.0)) {
+        (self.progress)((self.done as f64 / total as f64).min(1.0))
+    }
+
+    fn report(&mut self) -> Result<()> {
+        match self.ask() {
             ControlFlow::Continue(()) => Ok(()),
             ControlFlow::Break(()) => Err(self.storage.error(ErrorKind::Cancelled)),
         }

@@ -1,6 +1,6 @@
 //! Giving each file of an export a path that is safe and that no other file has.
 
-use dspack::{Payload, quote};
+use dspack::{Location, Payload, quote};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 use super::path;
@@ -24,6 +24,9 @@ const REPEATED: &str = "files with an earlier one's path, which they replace whe
 /// What the table has for a folder, and for a file whose content is not compared.
 const FOLDER: u128 = u128::MAX;
 const UNIQUE: u128 = u128::MAX - 1;
+/// Bytes up to this length lie in some columns with a location, and in others without.
+const HASHED_BYTES: usize = 64;
+const OFFSET_BITS: u32 = 48;
 
 pub(super) struct Names<'a> {
     task: &'a Task<'a>,
@@ -106,23 +109,23 @@ impl<'a> Names<'a> {
         Ok(self.table.get_or_insert(hash, place.row as u128)?.map_or(place.row, |row| row as usize))
     }
 
-    /// Where the payload lies in the pack, and its length. No byte of it is read.
+    /// A long payload's location, of which no byte is read. Others give a hash, in the bits above
+    /// a location's offset: no payload lies at offset 0.
     fn identity(&self, payload: Payload) -> Result<u128> {
-        let (bytes, pack) = (payload.as_bytes()?, self.task.pack.as_bytes());
-        let offset =
-            if bytes.is_empty() { 0 } else { bytes.as_ptr().addr() - pack.as_ptr().addr() };
-        Ok((offset as u128) << 64 | bytes.len() as u128)
+        Ok(match payload.location().filter(|_| payload.len() > HASHED_BYTES) {
+            Some(location) => u128::from_le_bytes(location.to_bytes()),
+            None => payload.with_bytes(xxh3_128)? << OFFSET_BITS,
+        })
     }
 
-    fn has_same_content(&self, a: u128, b: u128) -> bool {
-        let bytes = |identity: u128| {
-            self.task
-                .pack
-                .as_bytes()
-                .get((identity >> 64) as usize..)?
-                .get(..identity as u64 as usize)
-        };
-        a != UNIQUE && b != UNIQUE && (a == b || bytes(a) == bytes(b))
+    fn has_same_content(&self, a: u128, b: u128) -> Result<bool> {
+        let is_location = |identity: u128| identity.trailing_zeros() < OFFSET_BITS;
+        if a == UNIQUE || b == UNIQUE || a == b || !is_location(a) || !is_location(b) {
+            return Ok(a == b && a != UNIQUE);
+        }
+        let payload = |it: u128| self.task.pack.payload_at(Location::from_bytes(it.to_le_bytes()));
+        let (a, b) = (payload(a)?, payload(b)?);
+        Ok(a.len() == b.len() && a.as_bytes()? == b.as_bytes()?)
     }
 
     fn insert(&mut self, path: &[u8], identity: u128) -> Result<Found> {
@@ -145,7 +148,7 @@ impl<'a> Names<'a> {
         Ok(match self.table.get_or_insert(file, identity)? {
             None => Found::Nothing,
             Some(FOLDER) => Found::Conflict,
-            Some(other) if self.has_same_content(other, identity) => Found::Same,
+            Some(other) if self.has_same_content(other, identity)? => Found::Same,
             Some(_) => Found::OtherFile,
         })
     }

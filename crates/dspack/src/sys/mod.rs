@@ -7,12 +7,17 @@
 
 #![allow(unsafe_code)]
 
+mod pages;
+
 use std::fs::File;
 use std::io;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
+pub(crate) use pages::{Pages, Words};
+
 /// The bytes of a pack. The address is cached, so that a read costs no dynamic call.
+#[derive(Clone)]
 pub(crate) struct Memory {
     bytes: *const [u8],
     _owner: Arc<dyn AsRef<[u8]> + Send + Sync>,

@@ -3,11 +3,12 @@
 //! A random row misses the cache once or twice in every buffer. Asked for one by one, the misses
 //! queue up; asked for together, they overlap. Nothing here can fail: bad data is left to the read.
 
-use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+pub(crate) mod readahead;
 
-use crate::format::Record;
-use crate::{Buffer, BufferRole, DataType, Encoding, Field, Pack, Result, Value, sys};
+use std::ops::Range;
+
+use crate::buffer::Unchecked;
+use crate::{BufferRole, DataType, Encoding, Field, Pack, Result, Value, sys};
 
 /// The rows that are prefetched together. Their lines must still be cached when they are read.
 const WINDOW: usize = 16;
@@ -16,12 +17,6 @@ const LINE: usize = 64;
 const MOST_HOPS: u8 = 3;
 /// Beyond this many lines of one value, the processor's own prefetcher has taken over.
 const LINES_PER_VALUE: usize = 16;
-/// How many payloads of a batch are asked whether they are cached.
-const PROBES: usize = 3;
-/// A file that was found cold is hinted for this many batches, so a partly cached one mostly is.
-const COLD_BATCHES: u32 = 16;
-/// The kernel reads ahead by itself within a longer payload.
-const HINTED_BYTES: u64 = 2 << 20;
 
 /// Yields the rows of a batch. See [`Pack::rows`].
 #[derive(Clone, Debug)]
@@ -33,7 +28,7 @@ pub struct Batch<'a, 'r> {
 
 impl<'a, 'r> Batch<'a, 'r> {
     pub(crate) fn new(field: Field<'a>, rows: &'r [usize]) -> Self {
-        payloads(&[field], rows);
+        readahead::batch(&[field], rows);
         Self { field, rows, position: 0 }
     }
 }
@@ -71,10 +66,10 @@ impl Pack {
         after_hops(field, &[Range { start: row, end: row.saturating_add(1) }], hops);
     }
 
-    /// Has the kernel start to read the payloads of these fields and rows, unless the file is cached.
-    /// It is for a whole batch; [`Pack::rows`] does it by itself.
+    /// Has the kernel start to read the payloads and long values of these fields and rows, unless
+    /// the file is cached. It is for a whole batch; [`Pack::rows`] does it by itself.
     pub fn announce(&self, fields: &[Field<'_>], rows: &[usize]) {
-        payloads(fields, rows);
+        readahead::batch(fields, rows);
     }
 }
 
@@ -113,7 +108,7 @@ pub(crate) fn cache_lines(fields: &[Field<'_>], rows: &[usize]) {
 }
 
 #[inline(always)]
-fn lines(buffer: Buffer<'_>, start: usize, end: usize) {
+fn lines(buffer: Unchecked<'_>, start: usize, end: usize) {
     let (start, end) = (start.wrapping_mul(buffer.width()), end.wrapping_mul(buffer.width()));
     let mut at = start - start % LINE;
     let end = end.min(at.wrapping_add(LINES_PER_VALUE * LINE));
@@ -133,8 +128,8 @@ fn after_hops<const N: usize>(field: Field<'_>, slots: &[Range<usize>; N], hops:
         DataType::List | DataType::Map => in_items(field, slots, hops),
         _ => {
             let (offsets, values) =
-                (field.view(BufferRole::Offsets), field.view(BufferRole::Values));
-            for bytes in slots.iter().filter_map(|slots| spanned(offsets, slots)) {
+                (field.unchecked(BufferRole::Offsets), field.unchecked(BufferRole::Values));
+            for bytes in slots.iter().filter_map(|slots| offsets.spanned(slots)) {
                 lines(values, bytes.start, bytes.end);
             }
         }
@@ -151,8 +146,8 @@ fn in_struct<const N: usize>(field: Field<'_>, slots: &[Range<usize>; N], hops: 
 }
 
 fn in_items<const N: usize>(field: Field<'_>, slots: &[Range<usize>; N], hops: u8) {
-    let offsets = field.view(BufferRole::Offsets);
-    let items = slots.each_ref().map(|slots| spanned(offsets, slots).unwrap_or(0..0));
+    let offsets = field.unchecked(BufferRole::Offsets);
+    let items = slots.each_ref().map(|slots| offsets.spanned(slots).unwrap_or(0..0));
     for &number in field.node.keys.iter().chain(&field.node.child) {
         after_hops(field.column(number), &items, hops - 1);
     }
@@ -162,8 +157,8 @@ fn in_items<const N: usize>(field: Field<'_>, slots: &[Range<usize>; N], hops: u
 #[inline(always)]
 fn direct<const N: usize>(field: Field<'_>, slots: &[Range<usize>; N]) {
     let bit =
-        |role| slots.iter().for_each(|it| sys::prefetch(field.view(role).bytes, it.start / 8));
-    if field.view(BufferRole::Validity).exists() {
+        |role| slots.iter().for_each(|it| sys::prefetch(field.unchecked(role).bytes, it.start / 8));
+    if field.unchecked(BufferRole::Validity).exists() {
         bit(BufferRole::Validity);
     }
     let role = match (field.data_type(), field.encoding()) {
@@ -176,80 +171,9 @@ fn direct<const N: usize>(field: Field<'_>, slots: &[Range<usize>; N]) {
         (DataType::Bytes | DataType::Tensor, Encoding::Heap) => BufferRole::Records,
         (DataType::Null | DataType::Tensor | DataType::Unknown, _) => return,
         (DataType::Struct, Encoding::Plain) => return,
-        _ if field.view(BufferRole::Codes).exists() => BufferRole::Codes,
+        _ if field.unchecked(BufferRole::Codes).exists() => BufferRole::Codes,
         _ => BufferRole::Offsets,
     };
-    let (buffer, more) = (field.view(role), usize::from(role == BufferRole::Offsets));
+    let (buffer, more) = (field.unchecked(role), usize::from(role == BufferRole::Offsets));
     slots.iter().for_each(|slots| lines(buffer, slots.start, slots.end.wrapping_add(more)));
-}
-
-/// The elements that the offsets of `slots` span.
-#[inline(always)]
-fn spanned(offsets: Buffer<'_>, slots: &Range<usize>) -> Option<Range<usize>> {
-    Some(offsets.unsigned(slots.start)?..offsets.unsigned(slots.end)?)
-}
-
-/// Hints at the payloads of a batch, if the file is cold. A hint costs a system call even when it is
-/// warm, hence the probes.
-pub(crate) fn payloads(fields: &[Field<'_>], rows: &[usize]) {
-    let Some(storage) = fields.iter().find(|it| it.node.uses_heap).map(|it| it.storage) else {
-        return;
-    };
-    let Some(file) = &storage.file else { return };
-    let each_record = |row: usize, visit: &mut dyn FnMut(Record)| {
-        let mut in_heap = |record: Record| {
-            if record.len > 0 && record.offset < storage.directory.footer.heap_end {
-                visit(record);
-            }
-        };
-        let slots = row..row.saturating_add(1);
-        fields.iter().for_each(|&field| records(field, slots.clone(), &mut in_heap));
-    };
-    let is_cold = |&row: &usize| {
-        let mut first = None;
-        each_record(row, &mut |record| first = first.or(Some(record.offset)));
-        first.is_some_and(|offset| !sys::is_cached(file, offset))
-    };
-    // Threads may race on the count: that costs a few hints or probes, nothing more.
-    match storage.cold_batches.load(Relaxed) {
-        0 if rows.iter().step_by(rows.len().div_ceil(PROBES).max(1)).any(is_cold) => {
-            storage.cold_batches.store(COLD_BATCHES, Relaxed);
-        }
-        0 => return,
-        left => storage.cold_batches.store(left - 1, Relaxed),
-    }
-    for &row in rows {
-        each_record(row, &mut |it| sys::will_need(file, it.offset, it.len.min(HINTED_BYTES)));
-    }
-}
-
-fn records(field: Field<'_>, slots: Range<usize>, visit: &mut dyn FnMut(Record)) {
-    if !field.node.uses_heap || slots.end > field.len() {
-        return;
-    }
-    match field.data_type() {
-        DataType::Bytes | DataType::Tensor => {
-            slots.filter_map(|it| field.record(it)).for_each(visit)
-        }
-        DataType::Struct => field.children().for_each(|it| records(it, slots.clone(), visit)),
-        DataType::List | DataType::Map => {
-            if let Some(items) = spanned(field.view(BufferRole::Offsets), &slots) {
-                field.children().for_each(|child| records(child, items.clone(), visit));
-            }
-        }
-        DataType::Any => slots.flat_map(|it| field.value(it)).for_each(|it| tagged(it, visit)),
-        _ => {}
-    }
-}
-
-fn tagged(value: Value<'_>, visit: &mut dyn FnMut(Record)) {
-    match value {
-        Value::Bytes(payload) => payload.record().into_iter().for_each(visit),
-        Value::Tensor(tensor) => tensor.data().record().into_iter().for_each(visit),
-        Value::List(list) | Value::Tuple(list) => {
-            list.iter().flatten().for_each(|item| tagged(item, visit));
-        }
-        Value::Object(object) => object.iter().flatten().for_each(|(_, it)| tagged(it, visit)),
-        _ => {}
-    }
 }

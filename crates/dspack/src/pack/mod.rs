@@ -1,5 +1,7 @@
 //! The handle to an open pack.
 
+mod copying;
+
 use std::fmt;
 use std::fs::File;
 use std::path::Path;
@@ -102,10 +104,16 @@ impl Pack {
         (number < self.0.directory.node_count()).then(|| self.schema().column(number))
     }
 
-    /// The whole file, through the map. Whatever a pack lends lies within it.
-    #[doc(hidden)]
-    pub fn as_bytes(&self) -> &[u8] {
-        self.0.memory.bytes()
+    /// A number that this pack shares with its clones, and with no other that the process opens.
+    #[inline]
+    pub fn instance(&self) -> usize {
+        self.0.instance
+    }
+
+    /// Whether it has payloads, or columns with 1 KiB or more for each row: what
+    /// [`Pack::announce`] hints at.
+    pub fn has_bulk(&self) -> bool {
+        self.0.directory.has_bulk()
     }
 
     /// A row, as a view that reads each part when asked.
@@ -123,7 +131,7 @@ impl Pack {
     }
 
     /// These rows, faster than one by one: it prefetches ahead of itself, and tells the kernel of
-    /// all their payloads at once if the file is not cached.
+    /// all their payloads and long values at once if the file is not cached.
     pub fn rows<'a, 'r>(&'a self, rows: &'r [usize]) -> Batch<'a, 'r> {
         Batch::new(self.schema(), rows)
     }
@@ -189,7 +197,7 @@ impl Pack {
 
     fn tagged_object(&self, span: Option<&Span>) -> Result<Object<'_>> {
         const EMPTY: &[u8] = &[crate::format::tag::OBJECT, 0, 0, 0, 0, 0, 0, 0, 0];
-        let bytes = span.map_or(EMPTY, |span| self.0.buffer(span).bytes);
+        let bytes = span.map_or(Ok(EMPTY), |span| self.0.buffer(span).all())?;
         match Tagged::new(&self.0).whole(bytes)? {
             Value::Object(object) => Ok(object),
             _ => Err(self.0.damaged("its metadata or recipe is not an object")),

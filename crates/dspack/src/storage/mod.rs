@@ -1,28 +1,50 @@
-//! What all clones of a pack share: its bytes, its file and its directory.
+//! What all clones of a pack share: its bytes, its file and its directory. Every byte comes through
+//! here, and those of columns through the `gate`.
+
+mod blocks;
+mod damage;
+mod gate;
+mod recent;
 
 use std::fmt;
 use std::fs::{File, Metadata};
 use std::path::PathBuf;
-use std::sync::atomic::AtomicU32;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
+use blocks::Blocks;
+pub(crate) use damage::flipped_bit;
+use gate::Gate;
+
+use crate::buffer::Unchecked;
 use crate::directory::{Directory, Span};
 use crate::sys::{self, Memory};
 use crate::{Buffer, Error, ErrorKind, Io, Result};
 
 pub(crate) struct Storage {
-    pub(crate) memory: Memory,
-    pub(crate) file: Option<File>,
+    gate: Gate,
+    file: Option<Arc<File>>,
     /// The [`identity`] of a file that was closed once it was mapped.
-    pub(crate) closed: Option<(u64, u64)>,
+    closed: Option<(u64, u64)>,
+    io: Io,
     pub(crate) path: Option<PathBuf>,
-    pub(crate) io: Io,
     pub(crate) directory: Directory,
+    /// No other open pack of this process has it.
+    pub(crate) instance: usize,
     /// How many more batches are hinted without asking whether the file is cached.
     pub(crate) cold_batches: AtomicU32,
 }
 
+/// Where a pack's bytes are.
+pub(crate) struct Source {
+    pub(crate) memory: Memory,
+    pub(crate) file: Option<File>,
+    pub(crate) path: Option<PathBuf>,
+}
+
 /// The device and the inode, which no other file can take while this one is mapped.
-pub(crate) fn identity(_metadata: &Metadata) -> Option<(u64, u64)> {
+fn identity(_metadata: Metadata) -> Option<(u64, u64)> {
     #[cfg(unix)]
     {
         use std::os::unix::fs::MetadataExt;
@@ -33,23 +55,70 @@ pub(crate) fn identity(_metadata: &Metadata) -> Option<(u64, u64)> {
 }
 
 impl Storage {
+    pub(crate) fn new(source: Source, directory: Directory, io: Io, closes_file: bool) -> Self {
+        static OPENED: AtomicUsize = AtomicUsize::new(0);
+        let (file, closed) = match source.file {
+            Some(file) if closes_file => (None, file.metadata().ok().and_then(identity)),
+            file => (file.map(Arc::new), None),
+        };
+        Self {
+            gate: Gate::new(source.memory, Blocks::of(&directory), false),
+            file,
+            closed,
+            io,
+            path: source.path,
+            directory,
+            instance: OPENED.fetch_add(1, Relaxed),
+            cold_batches: AtomicU32::new(0),
+        }
+    }
+
+    /// The same bytes with the gate open, for a caller that compares the checksums by itself.
+    pub(crate) fn ungated(&self) -> Self {
+        Self {
+            gate: Gate::new(self.gate.pages.memory().clone(), self.gate.blocks, true),
+            file: self.file.clone(),
+            path: self.path.clone(),
+            directory: self.directory.clone(),
+            cold_batches: AtomicU32::new(0),
+            ..*self
+        }
+    }
+
+    /// The file, unless it was closed or there never was one.
+    #[inline]
+    pub(crate) fn file(&self) -> Option<&File> {
+        self.file.as_deref()
+    }
+
     fn reopen(&self) -> Option<File> {
         let closed = self.closed?;
         let file = File::open(self.path.as_ref()?).ok()?;
-        (identity(&file.metadata().ok()?)? == closed).then_some(file)
+        (identity(file.metadata().ok()?)? == closed).then_some(file)
+    }
+
+    #[inline(always)]
+    fn memory(&self) -> &[u8] {
+        self.gate.pages.memory().bytes()
     }
 
     #[inline(always)]
     pub(crate) fn buffer(&self, span: &Span) -> Buffer<'_> {
-        let bytes = self.memory.bytes().get(span.range.clone()).unwrap_or_default();
-        Buffer { bytes, width: span.width }
+        let bytes = self.memory().get(span.range.clone()).unwrap_or_default();
+        Buffer { storage: self, unchecked: Unchecked { bytes, width: span.width } }
     }
 
-    /// A range of the file, through the map.
+    /// Whether payloads and long values are copied by system calls.
+    #[inline]
+    fn copies_from_file(&self) -> bool {
+        self.io == Io::Pread && (self.file.is_some() || self.closed.is_some())
+    }
+
+    /// A range of the file, through the map. It is the caller's to check.
     #[inline]
     pub(crate) fn mapped(&self, offset: u64, len: u64) -> Result<&[u8]> {
         let range = || {
-            let from = self.memory.bytes().get(usize::try_from(offset).ok()?..)?;
+            let from = self.memory().get(usize::try_from(offset).ok()?..)?;
             from.get(..usize::try_from(len).ok()?)
         };
         range().ok_or_else(|| self.damaged(format_args!("byte {offset} lies past its end")))
@@ -62,7 +131,7 @@ impl Storage {
         self.io != Io::Pread || offset >= self.directory.footer.heap_end
     }
 
-    /// Copies a range of the file.
+    /// Copies a range of the file. It is the caller's to check.
     #[inline]
     pub(crate) fn copy(&self, offset: u64, into: &mut [u8]) -> Result<()> {
         if !self.copies_from_map(offset) {
@@ -74,7 +143,7 @@ impl Storage {
 
     /// Copies a range with a system call if there is a file, so that a bad disk is an error.
     pub(crate) fn copy_unmapped(&self, offset: u64, into: &mut [u8]) -> Result<()> {
-        match self.reopen().as_ref().or(self.file.as_ref()) {
+        match self.reopen().as_ref().or(self.file()) {
             Some(file) => sys::read_exact_at(file, into, offset)
                 .map_err(|error| self.error(ErrorKind::Io(error))),
             None => self.mapped(offset, into.len() as u64).map(|bytes| into.copy_from_slice(bytes)),

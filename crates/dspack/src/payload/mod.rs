@@ -1,12 +1,16 @@
-//! Bytes values: borrowed through the map, or copied and checked.
+//! Bytes values, which are checked as they are borrowed or copied.
+
+mod blocks;
 
 use std::fmt;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use crate::format::{Annotation, HEADER_LEN, PAYLOAD_BLOCK, Record};
+use blocks::Blocks;
+
+use crate::format::{Annotation, HEADER_LEN, Record};
 use crate::storage::Storage;
-use crate::{Error, ErrorKind, Field, Logical, Result};
+use crate::{BufferRole, Error, ErrorKind, Field, Logical, Result};
 
 /// A bytes value, or a tensor's data, that has not been read yet.
 #[derive(Clone, Copy)]
@@ -18,9 +22,33 @@ pub struct Payload<'a> {
 /// Where the bytes are.
 #[derive(Clone, Copy)]
 pub(crate) enum Extent<'a> {
-    /// In a column, which has no checksum per value.
-    Inline(&'a [u8]),
-    Stored(&'a Storage, Record),
+    /// They have been through the gate.
+    Checked(&'a [u8]),
+    /// In a column's values, which have no checksum per value, and have not been touched.
+    Column { storage: &'a Storage, bytes: &'a [u8], is_long: bool },
+    /// The fields of a [`Record`], spelled out so that the variant's tag fits beside them.
+    Stored { storage: &'a Storage, offset: u64, len: u64, crc: u32 },
+}
+
+/// Where a payload is stored in its pack. Rows that share a payload give the same location.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Location(pub(crate) Record);
+
+impl Location {
+    /// Where its stored bytes lie in the file.
+    pub fn range(self) -> Range<u64> {
+        self.0.offset..self.0.offset + self.0.len
+    }
+
+    /// As the format's payload record.
+    pub fn to_bytes(self) -> [u8; 16] {
+        self.0.to_bytes()
+    }
+
+    /// The inverse of [`Location::to_bytes`].
+    pub fn from_bytes(bytes: [u8; 16]) -> Self {
+        Self(Record::from_bytes(bytes))
+    }
 }
 
 /// Where the logical type and the attributes are.
@@ -37,16 +65,30 @@ impl<'a> Extent<'a> {
     pub(crate) fn stored(storage: &'a Storage, record: Record) -> Option<Self> {
         let inside =
             record.offset >= HEADER_LEN && record.end() <= storage.directory.footer.checksums;
-        inside.then_some(Self::Stored(storage, record))
+        let Record { offset, len, crc } = record;
+        inside.then_some(Self::Stored { storage, offset, len, crc })
+    }
+
+    /// A range of the bytes in a column's values; `None` if it reaches past their end.
+    #[inline]
+    pub(crate) fn in_column(field: Field<'a>, range: Range<usize>) -> Option<Self> {
+        let bytes = field.unchecked(BufferRole::Values).bytes.get(range)?;
+        Some(Self::Column { storage: field.storage, bytes, is_long: field.is_long() })
     }
 
     #[inline]
     pub(crate) fn len(self) -> usize {
         match self {
-            Self::Inline(bytes) => bytes.len(),
+            Self::Checked(bytes) | Self::Column { bytes, .. } => bytes.len(),
             // It lies within the map, so it fits.
-            Self::Stored(_, record) => record.len as usize,
+            Self::Stored { len, .. } => len as usize,
         }
+    }
+
+    #[inline]
+    fn blocks(self) -> Option<Blocks<'a>> {
+        let Self::Stored { storage, offset, len, crc } = self else { return None };
+        Some(Blocks { storage, record: Record { offset, len, crc } })
     }
 }
 
@@ -62,15 +104,39 @@ impl<'a> Payload<'a> {
         self.len() == 0
     }
 
-    /// Borrows the bytes from the map, without checking their checksum.
+    /// Where it is stored. `None` for bytes that lie among a column's values with no record, and
+    /// that no other row can share. No byte of it is read.
+    pub fn location(&self) -> Option<Location> {
+        self.record().map(Location)
+    }
+
+    /// Checks the bytes, and borrows them from the map. A payload of over 64 KiB that was borrowed
+    /// lately is not checked again.
     ///
     /// The pages that are touched stay in this process's page tables. A payload that a later version
     /// compressed would give [`ErrorKind::NotBorrowable`]; the copying calls always work.
     #[inline]
     pub fn as_bytes(&self) -> Result<&'a [u8]> {
         match self.extent {
-            Extent::Inline(bytes) => Ok(bytes),
-            Extent::Stored(storage, record) => storage.mapped(record.offset, record.len),
+            Extent::Checked(bytes) => Ok(bytes),
+            Extent::Column { storage, bytes, .. } => storage.check(bytes).map(|()| bytes),
+            Extent::Stored { storage, offset, len, crc } => {
+                let blocks = Blocks { storage, record: Record { offset, len, crc } };
+                blocks.lend().map_err(|error| self.locate(error))
+            }
+        }
+    }
+
+    /// Hands the checked bytes to `read`: from the map where a copy would come from there, and else
+    /// as a copy that lasts for the call.
+    #[inline]
+    pub fn with_bytes<T>(&self, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        match self.extent {
+            Extent::Column { storage, bytes, is_long: true } => storage.with_copy(bytes, read),
+            Extent::Stored { storage, offset, .. } if !storage.copies_from_map(offset) => {
+                Ok(read(&self.to_vec()?))
+            }
+            _ => self.as_bytes().map(read),
         }
     }
 
@@ -96,17 +162,18 @@ impl<'a> Payload<'a> {
         if end > self.len() {
             return Err(ErrorKind::OutOfRange { index: end as u64, len: self.len() as u64 }.into());
         }
-        match self.extent {
-            Extent::Inline(bytes) => {
-                buffer.copy_from_slice(bytes.get(start..end).unwrap_or_default())
+        let part = |bytes: &'a [u8]| bytes.get(start..end).unwrap_or_default();
+        let extent = match self.extent {
+            Extent::Checked(bytes) => Extent::Checked(part(bytes)),
+            Extent::Column { storage, bytes, is_long } => {
+                Extent::Column { storage, bytes: part(bytes), is_long }
             }
-            Extent::Stored(storage, record) => {
-                Blocks { storage, record }
-                    .read(start as u64, buffer)
-                    .map_err(|it| self.locate(it))?;
+            Extent::Stored { storage, offset, len, crc } => {
+                let blocks = Blocks { storage, record: Record { offset, len, crc } };
+                return blocks.read(start as u64, buffer).map_err(|error| self.locate(error));
             }
-        }
-        Ok(())
+        };
+        Self { extent, notes: Notes::None }.with_bytes(|bytes| buffer.copy_from_slice(bytes))
     }
 
     /// The bytes, checked, if a copy would take them from the map. The checksum is then computed
@@ -115,14 +182,9 @@ impl<'a> Payload<'a> {
     #[inline]
     pub fn checked_in_map(&self) -> Result<Option<&'a [u8]>> {
         match self.extent {
-            Extent::Inline(bytes) => Ok(Some(bytes)),
-            Extent::Stored(storage, record) if storage.copies_from_map(record.offset) => {
-                let (bytes, mut crc) = (self.as_bytes()?, crc32fast::Hasher::new());
-                crc.update(bytes);
-                Blocks { storage, record }.expect(record.len, crc).map_err(|it| self.locate(it))?;
-                Ok(Some(bytes))
-            }
-            Extent::Stored(..) => Ok(None),
+            Extent::Column { is_long: true, .. } => Ok(None),
+            Extent::Stored { storage, offset, .. } if !storage.copies_from_map(offset) => Ok(None),
+            _ => self.as_bytes().map(Some),
         }
     }
 
@@ -131,17 +193,19 @@ impl<'a> Payload<'a> {
     #[doc(hidden)]
     #[inline]
     pub fn try_read_uncleared(&self, buffer: &mut [MaybeUninit<u8>]) -> bool {
-        let Extent::Stored(storage, record) = self.extent else { return false };
+        let Some(Blocks { storage, record }) = self.extent.blocks() else { return false };
         let fits = buffer.len() == self.len() && !storage.copies_from_map(record.offset);
-        let file = storage.file.as_ref().filter(|_| fits);
+        let file = storage.file().filter(|_| fits);
         file.and_then(|file| crate::sys::read_uncleared(file, buffer, record.offset))
             .is_some_and(|bytes| crc32fast::hash(bytes) == record.crc)
     }
 
     /// Checks the bytes against all their checksums, in constant memory.
     pub fn check(&self) -> Result<()> {
-        let Extent::Stored(storage, record) = self.extent else { return Ok(()) };
-        Blocks { storage, record }.check().map_err(|error| self.locate(error))
+        if let Extent::Column { storage, bytes, .. } = self.extent {
+            return storage.check_unmapped(bytes);
+        }
+        self.extent.blocks().map_or(Ok(()), |it| it.check().map_err(|error| self.locate(error)))
     }
 
     /// What kind of file it is, where that is known.
@@ -161,6 +225,7 @@ impl<'a> Payload<'a> {
             Notes::Column(field, slot) => (Some((field, slot)), None),
             Notes::Tagged(annotation) => (None, Some(annotation.attributes())),
         };
+        // `Field::payload` has put these slots through the gate.
         let of_column = column.into_iter().flat_map(|(field, slot)| {
             field
                 .attributes()
@@ -176,11 +241,11 @@ impl<'a> Payload<'a> {
 
     #[inline]
     pub(crate) fn inline(&self) -> Option<&'a [u8]> {
-        if let Extent::Inline(bytes) = self.extent { Some(bytes) } else { None }
+        if let Extent::Checked(bytes) = self.extent { Some(bytes) } else { None }
     }
 
     pub(crate) fn record(&self) -> Option<Record> {
-        if let Extent::Stored(_, record) = self.extent { Some(record) } else { None }
+        self.extent.blocks().map(|blocks| blocks.record)
     }
 
     #[cold]
@@ -197,80 +262,5 @@ impl<'a> Payload<'a> {
 impl fmt::Debug for Payload<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<{} bytes>", self.len())
-    }
-}
-
-/// A stored payload, as blocks with a running checksum after each.
-struct Blocks<'a> {
-    storage: &'a Storage,
-    record: Record,
-}
-
-impl Blocks<'_> {
-    #[inline]
-    fn read(&self, start: u64, buffer: &mut [u8]) -> Result<()> {
-        let end = start + buffer.len() as u64;
-        let first = start - start % PAYLOAD_BLOCK;
-        let last = end.next_multiple_of(PAYLOAD_BLOCK).min(self.record.len);
-        let mut crc = crc32fast::Hasher::new_with_initial(self.crc_up_to(first)?);
-        self.skim(first..start, &mut crc)?;
-        self.storage.copy(self.record.offset + start, buffer)?;
-        crc.update(buffer);
-        self.skim(end..last, &mut crc)?;
-        self.expect(last, crc)
-    }
-
-    fn check(&self) -> Result<()> {
-        let mut crc = crc32fast::Hasher::new();
-        for start in (0..self.record.len.max(1)).step_by(PAYLOAD_BLOCK as usize) {
-            let end = self.record.len.min(start + PAYLOAD_BLOCK);
-            self.skim(start..end, &mut crc)?;
-            self.expect(end, crc.clone())?;
-        }
-        Ok(())
-    }
-
-    /// Adds bytes that the caller does not want to the checksum.
-    #[inline]
-    fn skim(&self, range: Range<u64>, crc: &mut crc32fast::Hasher) -> Result<()> {
-        #[inline(never)]
-        fn skim(storage: &Storage, range: Range<u64>, crc: &mut crc32fast::Hasher) -> Result<()> {
-            let mut scratch = [0; 1 << 15];
-            for start in range.clone().step_by(scratch.len()) {
-                let len = (range.end - start).min(scratch.len() as u64) as usize;
-                let part = scratch.get_mut(..len).unwrap_or_default();
-                storage.copy(start, part)?;
-                crc.update(part);
-            }
-            Ok(())
-        }
-        let at = self.record.offset;
-        if range.is_empty() {
-            Ok(())
-        } else {
-            skim(self.storage, at + range.start..at + range.end, crc)
-        }
-    }
-
-    /// The stored checksum of the payload's first `len` bytes, which end a block.
-    #[inline]
-    fn crc_up_to(&self, len: u64) -> Result<u32> {
-        if len == self.record.len {
-            return Ok(self.record.crc);
-        }
-        let mut crc = [0; 4];
-        if let Some(entry) = (len / PAYLOAD_BLOCK).checked_sub(1) {
-            self.storage.copy(self.record.offset + self.record.len + entry * 4, &mut crc)?;
-        }
-        Ok(u32::from_le_bytes(crc))
-    }
-
-    #[inline]
-    fn expect(&self, len: u64, crc: crc32fast::Hasher) -> Result<()> {
-        if crc.finalize() == self.crc_up_to(len)? {
-            return Ok(());
-        }
-        let at = self.record.offset;
-        Err(self.storage.damaged(format_args!("the payload at byte {at} fails its checksum")))
     }
 }
