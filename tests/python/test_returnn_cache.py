@@ -273,7 +273,7 @@ def test_what_was_not_used_for_a_month_goes(cache: Path, tmp_path: Path) -> None
     assert len(list(cache.glob("*/*"))) == 3
 
 
-@pytest.mark.parametrize("damaged", [b"RIFF"])
+@pytest.mark.parametrize("damaged", [b"some words", b"RIFF", b"the/tag"])
 def test_a_damaged_pack_is_made_again(damaged: bytes, cache: Path, tmp_path: Path) -> None:
     members = {"x.txt": [entry("the/tag", "some words", file="f")], "x/f": clip("b.wav")}
     path = write_zip(tmp_path / "x.zip", members)
