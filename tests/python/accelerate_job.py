@@ -207,7 +207,8 @@ def trainer(folder, kind):
         later.args.save_strategy = "no"
         later.train(str(folder / kind / f"checkpoint-{done}"))
         resumed[done] = done, [later.trained]
-    predicted = first.predict(first.eval_dataset).label_ids[:, 0].tolist()
+    starts = first.eval_dataset.map(lambda row: {name: it[:1] for name, it in row.items()})
+    predicted = first.predict(starts).label_ids[:, 0].tolist()
     return {"unbroken": unbroken, "resumed": resumed, "predicted": predicted}
 
 
