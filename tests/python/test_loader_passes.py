@@ -242,6 +242,25 @@ def test_work_ahead_stays_within_the_bound_on_memory(tmp_path):
     assert anonymous_megabytes() - before < 100 + 2 * batch["value"].nbytes / 2**20
 
 
+@on_linux
+def test_the_bound_on_memory_holds_when_rows_turn_from_small_to_large(tmp_path):
+    # A large batch has 16 MB, and each of the 8 threads gets to copy some.
+    rows = ({"x": bytes([n % 256]) * (100 if n < 1600 else 1 << 20)} for n in range(1600 + 16 * 14))
+    body = """
+import re, time
+def megabytes():
+    return int(re.search(r"RssAnon:\\s+(\\d+)", open("/proc/self/status").read())[1]) >> 10
+before, most = megabytes(), 0
+for number, batch in enumerate(dspack.Loader(pack, 16, memory="16M", threads=8)):
+    time.sleep(0.05 * (number > 97))
+    most = max(most, megabytes())
+print(most - before)
+"""
+    command = script(dspack.write(tmp_path / "p.dspack", rows), body)
+    # The bound; the batch that is due, the caller's and its copy; a row for each thread; the rest.
+    assert int(subprocess.check_output(command, timeout=120)) < 16 + 3 * 16 + 8 + 16
+
+
 def test_a_batch_of_over_2_gb_arrives(tmp_path):
     rows = [numpy.full(length, 7, "uint8") for length in [2**23, *range(1, 260)]]
     pack = dspack.write(tmp_path / "p.dspack", rows)

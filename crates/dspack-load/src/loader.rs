@@ -9,7 +9,7 @@ use std::{fmt, process};
 use crate::order::{Order, Part, State};
 use crate::plan::Plan;
 use crate::queue::Queue;
-use crate::{Batch, Error, Options, Result, worker};
+use crate::{Batch, Error, Options, Result, memory, worker};
 
 /// More only wait for the consumer, and take cores from it.
 const MOST_DECODING_THREADS: usize = 16;
@@ -100,6 +100,13 @@ impl Pass {
     /// Waits at most `timeout`, and says whether `next` would then answer at once.
     pub fn wait(&self, timeout: Duration) -> bool {
         self.is_forked() || self.running.as_ref().is_none_or(|it| it.queue.wait(timeout))
+    }
+
+    /// What gives freed memory back to the system, if the last batch's lists are large beside the
+    /// bound. `next` calls it too, so it is only for callers who copy those values one by one.
+    pub fn releaser(&self) -> Option<fn()> {
+        let was_large = self.running.as_ref().is_some_and(|it| it.queue.was_large());
+        was_large.then_some(memory::release_freed as fn())
     }
 
     fn is_forked(&self) -> bool {

@@ -10,6 +10,20 @@ const POOLED_BYTES: usize = 32 << 10;
 /// From here on, a block is a map of its own: it can have huge pages, and is given back when freed.
 const MAPPED_BYTES: usize = 4 << 20;
 
+/// Gives the allocator's free pages back to the system. glibc keeps them in a heap for each thread,
+/// so every thread would go on holding the largest batch that it has copied.
+#[allow(unsafe_code)]
+pub(crate) fn release_freed() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        // SAFETY: this is glibc's signature, and any thread may call it with any number.
+        unsafe extern "C" {
+            safe fn malloc_trim(kept: usize) -> std::ffi::c_int;
+        }
+        malloc_trim(0);
+    }
+}
+
 /// Aligned bytes, which go back to their pool when dropped.
 pub(crate) struct Buffer {
     block: Block,

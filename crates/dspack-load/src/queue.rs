@@ -14,7 +14,7 @@ use dspack::DType;
 
 use crate::decode::Piece;
 use crate::error::{Fault, Step};
-use crate::memory::Pool;
+use crate::memory::{self, Pool};
 use crate::order::{self, Batches};
 use crate::{Array, Batch, Error, Result};
 
@@ -23,6 +23,8 @@ const BATCHES_AHEAD: usize = 2;
 const TASKS_AHEAD: usize = 4;
 /// One thread collates a batch, so the more decode, the more batches are being collated at once.
 const THREADS_PER_FURTHER_BATCH: usize = 4;
+/// Less freed memory than this is not worth giving back to the system.
+const LEAST_RELEASED: usize = 1 << 20;
 
 pub(crate) struct Queue {
     state: Mutex<State>,
@@ -35,6 +37,10 @@ pub(crate) struct Queue {
     most_bytes: usize,
     most_batches: usize,
     most_tasks: usize,
+    /// If each thread kept more than this of a batch's copies, half the bound would be gone.
+    most_kept: usize,
+    /// Whether the batch that was taken last has more.
+    was_large: AtomicBool,
     is_per_row: bool,
 }
 
@@ -55,6 +61,8 @@ struct Slot {
     claimed: usize,
     decoded: Vec<(usize, Step<Vec<Piece>>)>,
     held: usize,
+    /// The bytes of its values that make no array. They come from the allocator, not the pool.
+    copied: usize,
     result: Option<Result<Batch>>,
 }
 
@@ -86,15 +94,19 @@ impl State {
 impl Queue {
     pub(crate) fn new(source: Batches, threads: usize, memory: u64, is_per_row: bool) -> Self {
         let (slots, source) = (VecDeque::new(), Some(source));
+        let state = State { slots, first: 0, source, is_drained: false, held: 0 };
+        let most_bytes = memory.try_into().unwrap_or(usize::MAX);
         Self {
-            state: Mutex::new(State { slots, first: 0, source, is_drained: false, held: 0 }),
+            state: Mutex::new(state),
             work: Condvar::new(),
             ready: Condvar::new(),
             is_stopped: AtomicBool::new(false),
             pool: Arc::default(),
-            most_bytes: memory.try_into().unwrap_or(usize::MAX),
+            most_bytes,
+            most_kept: (most_bytes / 2 / threads).max(LEAST_RELEASED),
             most_batches: BATCHES_AHEAD + threads / THREADS_PER_FURTHER_BATCH,
             most_tasks: threads.saturating_mul(TASKS_AHEAD),
+            was_large: AtomicBool::new(false),
             is_per_row,
         }
     }
@@ -213,8 +225,15 @@ impl Queue {
         state.first = state.first.wrapping_add(1);
         state.held -= slot.held;
         drop(state);
+        if self.was_large.swap(slot.copied > self.most_kept, Relaxed) {
+            memory::release_freed();
+        }
         self.work.notify_all();
         slot.result
+    }
+
+    pub(crate) fn was_large(&self) -> bool {
+        self.was_large.load(Relaxed)
     }
 
     pub(crate) fn stop(&self) {
@@ -243,8 +262,13 @@ impl Room<'_> {
         if self.queue.is_stopped.load(Relaxed) { Err(Fault::Stopped) } else { Ok(()) }
     }
 
-    /// Waits until the batch may hold `bytes` more, and gives how many are then left.
-    pub(crate) fn claim(&self, bytes: usize) -> Step<usize> {
+    /// Waits until the batch may hold `bytes` more of copied values.
+    pub(crate) fn claim(&self, bytes: usize) -> Step {
+        self.reserve(bytes, bytes).map(drop)
+    }
+
+    /// Gives how many bytes are then left.
+    fn reserve(&self, bytes: usize, copied: usize) -> Step<usize> {
         let (queue, mut state) = (self.queue, self.queue.lock());
         self.check()?;
         while self.number != state.first && state.held.saturating_add(bytes) > queue.most_bytes {
@@ -252,7 +276,9 @@ impl Room<'_> {
             self.check()?;
         }
         state.held += bytes;
-        state.slot(self.number).held += bytes;
+        let slot = state.slot(self.number);
+        slot.held += bytes;
+        slot.copied += copied;
         self.claimed.set(self.claimed.get() + bytes);
         Ok(queue.most_bytes.saturating_sub(state.held))
     }
@@ -266,7 +292,7 @@ impl Room<'_> {
         let buffer = match nonzero.filter(|&size| size <= MOST) {
             Some(size) => {
                 let len = if shape.contains(&0) { 0 } else { size };
-                self.queue.pool.take(len, self.claim(len)?)
+                self.queue.pool.take(len, self.reserve(len, 0)?)
             }
             None => None,
         };

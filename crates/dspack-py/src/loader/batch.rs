@@ -16,6 +16,9 @@ use crate::file::{File, lend};
 use crate::helpers;
 use crate::sampler::State;
 
+/// So a large batch is held twice by at most this part of its size.
+const RELEASES_PER_LIST: usize = 8;
+
 /// An array's memory, as a writable buffer. Rust does not touch it again until it is dropped.
 #[pyclass(frozen, module = "dspack._native")]
 struct Memory {
@@ -45,6 +48,8 @@ pub(super) struct Converter<'a, 'py> {
     pub(super) py: Python<'py>,
     pub(super) files: &'a [Py<File>],
     pub(super) wrap: Option<&'a Bound<'py, PyAny>>,
+    /// Gives freed memory back to the system, if the batch is large enough for that to matter.
+    pub(super) release: Option<fn()>,
 }
 
 impl<'py> Converter<'_, 'py> {
@@ -84,8 +89,16 @@ impl<'py> Converter<'_, 'py> {
                 Column::Array(array) => self.array(array)?,
                 Column::List(values) => {
                     // By value, so that each payload is freed as soon as Python has its copy.
-                    let built =
-                        values.into_iter().zip(picks).map(|(it, &pick)| self.value(&it, pick));
+                    let between_releases = picks.len().div_ceil(RELEASES_PER_LIST);
+                    let rows = values.into_iter().zip(picks).enumerate();
+                    let built = rows.map(|(position, (value, &pick))| {
+                        if let Some(release) = self.release
+                            && (position + 1).is_multiple_of(between_releases)
+                        {
+                            release();
+                        }
+                        self.value(&value, pick)
+                    });
                     build::list_of(self.py, built)?.into_any()
                 }
                 Column::Group(columns) => {

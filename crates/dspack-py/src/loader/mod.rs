@@ -94,8 +94,10 @@ impl Pass {
             py.check_signals()?;
             check_exit()?;
         }
-        let converter = Converter { py, files: &self.loader.get().files, wrap };
-        match pass.next() {
+        let next = pass.next();
+        let files = &self.loader.get().files;
+        let converter = Converter { py, files, wrap, release: pass.releaser() };
+        match next {
             None => Ok(None),
             Some(Ok(batch)) => {
                 if let Some(&pick) = batch.picks.first().filter(|_| batch.is_over_budget)
