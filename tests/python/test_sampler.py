@@ -240,9 +240,11 @@ def test_a_row_over_the_budget_comes_alone_with_one_warning(pack):
     assert sorted(itertools.chain(*batches)) == list(range(500))
 
 
-def test_too_few_rows_for_the_ranks_warn():
-    with pytest.warns(UserWarning, match="3 rows are too few for 4 ranks"):
-        assert list(Sampler(3, rank=0, world_size=4)) == []
+def test_too_few_rows_for_the_ranks_are_refused():
+    with pytest.raises(ValueError, match=r"3 rows are too few for 4 ranks.*remainder="):
+        list(Sampler(3, rank=0, world_size=4))
+    assert list(Sampler(3, rank=0, world_size=4, remainder="drop")) == []
+    assert len(list(Sampler(3, rank=3, world_size=4, remainder="pad"))) == 1
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import copy
 import hashlib
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 
@@ -114,11 +113,16 @@ class Epochs:
             steps = order.steady_steps(order.count(_native.State(0)))
             order = _native.Order(parts, {**options, "steps": steps})
         self.order, self._settings, self._len = order, settings, None
-        if settings.remainder == "drop" and 0 < order.epoch_size < ranks.world_size:
-            warnings.warn(
-                f"{order.epoch_size} rows are too few for {ranks.world_size} ranks, so every "
-                "epoch is empty; `remainder='pad'` or 'exact' keeps them",
-                stacklevel=4,
+
+    def _refuse_empty_epochs(self, ranks: _ranks.Ranks) -> None:
+        """Unless dropping was asked for."""
+        rows, is_default = self.order.epoch_size, self.options["remainder"] is None
+        is_dropped = self._settings is not None and self._settings.remainder == "drop"
+        if is_default and is_dropped and 0 < rows < ranks.world_size:
+            raise ValueError(
+                f"{rows} rows are too few for {ranks.world_size} ranks, so every epoch would be "
+                'empty; pass `remainder="pad"` to repeat rows, or `remainder="exact"` to leave '
+                "some ranks without"
             )
 
     @property
@@ -191,6 +195,7 @@ class Epochs:
             self.seek(_native.State(self.start.epoch))
         ranks = self.settle(callers)
         _ranks.require_rank(ranks)
+        self._refuse_empty_epochs(ranks)
         self._refuse_unequal_counts(ranks, callers.batcher)
         if self._done:
             self.seek(self.after(self._done * callers.stride))
