@@ -1,7 +1,7 @@
-//! Whole or absent: the real command, with a fault at each of its calls in turn.
+//! Whole or absent: the real command, with a fault at one of its calls.
 //!
-//! Faults that leave work behind are followed by a second run. Of the states after a kill or a power
-//! cut only a seeded sample is, unless `DSPACK_EVERY_FAULT` is set.
+//! Faults that leave work behind are followed by a second run. Each kind of fault is tried at a
+//! seeded sample of the calls, or at all of them if `DSPACK_EVERY_FAULT` is set.
 
 mod case;
 mod disk;
@@ -51,7 +51,7 @@ fn with_a_failed_call(case: &Case) {
         assert!(is_right, "{}", run.describe());
         assert_tells_the_truth(case, &run);
     };
-    case.watch().at_every_call(case.command, Fault::Fail, || case.reset(), check);
+    case.watch().at_sampled_calls(case.command, Fault::Fail, || case.reset(), check);
 }
 
 fn with_a_full_disk(case: &Case, calls: usize, random: &mut Rng) {
