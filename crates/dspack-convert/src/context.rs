@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
+
+pub(crate) use dspack_common::lock;
 
 use crate::input::{Input, quoted};
 use crate::limits::Limits;
@@ -108,9 +110,4 @@ impl Context {
         summary.left_out.extend(std::mem::take(&mut *lock(&self.left_out)));
         summary.warnings.append(&mut lock(&self.warnings));
     }
-}
-
-/// A panic in another thread is reported by that thread, and need not be repeated here.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

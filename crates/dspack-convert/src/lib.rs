@@ -20,8 +20,12 @@
 //!
 //! Hints and warnings name options as the command line spells them: `--on-error skip` is
 //! [`Options::on_error`], and `--from` is [`Options::format`].
+//!
+//! The Cargo features `hdf5` and `parquet`, which are on by default, add those formats.
 
 #![forbid(unsafe_code)]
+// What a format shares with others stays when the format is left out.
+#![cfg_attr(not(all(feature = "hdf5", feature = "parquet")), allow(dead_code, unused_imports))]
 
 mod archive;
 mod arrays;
@@ -31,10 +35,8 @@ mod context;
 mod convert;
 mod detect;
 mod embed;
-mod error;
 pub mod export;
 mod filter;
-mod guard;
 mod input;
 mod join;
 mod limits;
@@ -42,7 +44,6 @@ mod merge;
 mod options;
 mod output;
 mod packs;
-mod progress;
 mod recipe;
 mod root;
 mod run;
@@ -56,13 +57,13 @@ mod text_options;
 mod zip;
 
 pub use convert::{compare, convert};
+use dspack_common::guard;
+pub use dspack_common::{Error, ErrorKind, Progress, Result};
 pub use dspack_write::{OnDuplicate, Phase, Type};
-pub use error::{Error, ErrorKind, Result};
 pub use merge::{MergeOptions, merge};
 pub use options::{Embed, OnError, Options, Separator};
 #[doc(hidden)]
 pub use options::{parse_on_duplicate, parse_size};
-pub use progress::Progress;
 pub use shard::Shard;
 pub use sources::{Format, formats};
 pub use summary::Summary;

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use dspack::{ContentId, FieldPath, OwnedValue, Pack, Part, order_parts};
+use dspack_common::arrow_metadata;
 use dspack_set::{PackSet, listing};
 use dspack_write::series::Original;
 use dspack_write::{ErrorKind as WriteError, Key, OnDuplicate, Origin, Rows, Writer};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::columnar::kept;
 use crate::input::{folder_of, quoted};
 use crate::output::{FileId, Output};
 use crate::recipe::{self, Recipe};
@@ -53,7 +53,7 @@ pub fn merge(
     let hints: HashSet<_> = members.iter().filter_map(|member| member.arrow_hints).collect();
     let is_wanted = |name: &str| {
         options.metadata.iter().all(|(own, _)| own != name)
-            && !(hints.len() > 1 && kept::is_kept(name))
+            && !(hints.len() > 1 && arrow_metadata::is_reserved(name))
     };
     for (source, member) in members.iter().enumerate() {
         member.copy(source, &mut writer, is_wanted, progress)?;
@@ -169,7 +169,7 @@ impl Member {
             indexes: recipe.as_ref().map_or_else(|| names(false), |it| it.options.indexes.clone()),
         };
         let (part, mut hints) = (pack.part()?, Xxh3Default::new());
-        for name in [kept::SCHEMA, kept::DICTIONARIES] {
+        for name in [arrow_metadata::SCHEMA, arrow_metadata::DICTIONARIES] {
             let value = pack.metadata()?.get(name)?.map(|it| it.to_owned_value()).transpose()?;
             hints.update(format!("{value:?}").as_bytes());
         }

@@ -1,33 +1,14 @@
 //! The output's path, and keeping it apart from the inputs.
 
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Metadata};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
+pub(crate) use dspack_common::files::{FileId, exists};
+
 use crate::input::{Input, folder_of, quoted};
 use crate::{Error, Result};
-
-/// Equal for two paths that lead to one file.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct FileId(#[cfg(unix)] (u64, u64), #[cfg(not(unix))] PathBuf);
-
-impl FileId {
-    #[cfg(unix)]
-    pub fn new(_: &Path, metadata: &Metadata) -> Self {
-        use std::os::unix::fs::MetadataExt;
-        Self((metadata.dev(), metadata.ino()))
-    }
-
-    #[cfg(not(unix))]
-    pub fn new(path: &Path, _: &Metadata) -> Self {
-        Self(fs::canonicalize(path).unwrap_or_else(|_| path.into()))
-    }
-
-    pub fn of(path: &Path) -> io::Result<Self> {
-        Ok(Self::new(path, &fs::metadata(path)?))
-    }
-}
 
 const SKIPPED_SUFFIX: &str = ".skipped.jsonl";
 const PART_DIGITS: usize = 5;
@@ -171,11 +152,6 @@ impl Output {
         }
         Ok(())
     }
-}
-
-pub(crate) fn exists(path: &Path) -> Error {
-    Error::usage(format!("{} already exists", quoted(path)))
-        .with_hint("pass `--overwrite` to replace it, or choose another output")
 }
 
 pub(crate) fn cannot_write(error: io::Error, path: &Path) -> Error {

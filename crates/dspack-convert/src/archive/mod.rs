@@ -3,10 +3,10 @@
 pub(crate) mod braces;
 mod files;
 mod listing;
-pub(crate) mod sample_name;
 mod spool;
 pub(crate) mod tar;
 pub(crate) mod walk;
 
+pub(crate) use dspack_common::sample_name;
 pub(crate) use files::{File, Files, Step};
 pub(crate) use listing::{Container, Listing, first_names};

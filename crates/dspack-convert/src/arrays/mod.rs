@@ -6,6 +6,7 @@
 mod advice;
 mod element;
 mod grid;
+#[cfg_attr(not(feature = "hdf5"), path = "hdf5/disabled.rs")]
 pub(crate) mod hdf5;
 mod metadata;
 pub(crate) mod numpy;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
 use arrow_data::ArrayData;
-use arrow_ipc::convert::try_schema_from_ipc_buffer;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
-use dspack::{Object, Pack, Value, quote};
+use dspack::{Value, quote};
 use dspack_arrow::records::write_list;
 use dspack_arrow::types::leaves;
+use dspack_common::arrow_metadata::{DICTIONARIES, SCHEMA, is_reserved};
 use dspack_set::Classes;
 
 use super::{Part, Table, Values, decoding};
@@ -18,10 +18,6 @@ use crate::Result;
 use crate::context::Context;
 use crate::run::Run;
 
-/// The columns, as an IPC stream without batches. Parquet files use the name for the same thing.
-pub(crate) const SCHEMA: &str = "ARROW:schema";
-/// The values of each dictionary in their order, by the field's path.
-pub(crate) const DICTIONARIES: &str = "ARROW:dictionaries";
 /// A larger dictionary is no list of categories.
 pub(crate) const MOST_DICTIONARY_BYTES: usize = 4 << 20;
 
@@ -119,7 +115,7 @@ impl Kept {
             .collect();
         let schema =
             decoding(|| StreamWriter::try_new(Vec::new(), &Schema::new(fields))?.into_inner())?;
-        for (name, value) in self.metadata.iter().filter(|(name, _)| !is_kept(name)) {
+        for (name, value) in self.metadata.iter().filter(|(name, _)| !is_reserved(name)) {
             run.intake.add_metadata(name, |row| {
                 row.str(value);
                 Result::<()>::Ok(())
@@ -143,19 +139,4 @@ impl Kept {
             Ok(row.end()?)
         })
     }
-}
-
-/// Whether a name in a pack's metadata is one of this module's, and not the user's data.
-pub(crate) fn is_kept(name: &str) -> bool {
-    matches!(name, SCHEMA | DICTIONARIES)
-}
-
-/// The source's columns and dictionaries. They are hints, so what cannot be read is none.
-pub(crate) fn read(pack: &Pack) -> Result<(Fields, Option<Object<'_>>)> {
-    let metadata = pack.metadata()?;
-    let bytes = metadata.get(SCHEMA)?.and_then(|it| it.as_payload()).map(|it| it.to_vec());
-    let schema =
-        bytes.transpose()?.and_then(|it| decoding(|| try_schema_from_ipc_buffer(&it)).ok());
-    let dictionaries = metadata.get(DICTIONARIES)?.and_then(|it| it.as_object());
-    Ok((schema.map_or_else(Fields::empty, |schema| schema.fields), dictionaries))
 }

@@ -17,7 +17,7 @@ use dspack_arrow::types::repeated_name;
 use dspack_write::Row;
 pub(crate) use extent::{Extent, Spool, undecodable};
 use kept::Kept;
-pub(crate) use parts::{FileKind, Part};
+pub(crate) use parts::{FileKind, PARQUET, Part};
 
 use crate::content::Contents;
 use crate::context::Context;

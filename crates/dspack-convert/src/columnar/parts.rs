@@ -25,6 +25,17 @@ pub(crate) struct FileKind {
     pub has_magic: fn(&[u8]) -> bool,
 }
 
+pub(crate) static PARQUET: FileKind = FileKind {
+    extensions: &[".parquet", ".parq", ".pq"],
+    // Text may start with the letters too, but goes on with neither a page nor a footer.
+    has_magic: |head| {
+        matches!(
+            head,
+            [b'P', b'A', b'R', b'1', 0x15, ..] | [b'P', b'A', b'R', b'E', _, _, _, 0, ..]
+        )
+    },
+};
+
 pub(crate) struct Part {
     pub source: usize,
     /// For a file in a folder, with its path from there.

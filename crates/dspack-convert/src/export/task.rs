@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
 use dspack::{Pack, Value, quote};
+use dspack_common::arrow_metadata::is_reserved;
 
 use super::Options;
-use crate::columnar::kept::is_kept;
 use crate::context::lock;
 use crate::input::{folder_of, quoted};
 use crate::{Error, Result};
@@ -213,7 +213,7 @@ impl<'a> Task<'a> {
             let name = entry?
                 .0
                 .as_str()
-                .filter(|name| self.kept_metadata.get() != Some(name) && !is_kept(name));
+                .filter(|name| self.kept_metadata.get() != Some(name) && !is_reserved(name));
             names.extend(name.map(String::from));
         }
         if !names.is_empty() {

@@ -14,6 +14,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 pub(crate) use buffer::{Buffer, Chunk, Counted};
 pub(crate) use compression::{COMPRESSED_EXTENSIONS, damaged, decompress};
+pub(crate) use dspack_common::files::{folder_of, quoted};
 pub(crate) use lines::{Line, LineChunk, Lines, not_utf8};
 use pipe::Pipe;
 use rawzip::{FileReader, RangeReader};
@@ -258,14 +259,6 @@ fn cannot_open(error: io::Error, path: &Path) -> Error {
 
 fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
-}
-
-pub(crate) fn quoted(path: &Path) -> String {
-    format!("`{}`", path.display())
-}
-
-pub(crate) fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Reads the first `len` bytes, or all if there are fewer, and gives a reader that has the rest.

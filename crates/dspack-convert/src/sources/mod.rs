@@ -5,7 +5,10 @@ mod arrow;
 mod coco;
 mod csv;
 pub(crate) mod dir;
+#[cfg(not(all(feature = "hdf5", feature = "parquet")))]
+mod disabled;
 mod filelist;
+#[cfg(feature = "hdf5")]
 mod hdf5;
 mod imagefolder;
 mod json;
@@ -17,7 +20,9 @@ mod nemo;
 mod npy;
 mod npz;
 mod oggzip;
+#[cfg(feature = "parquet")]
 mod parquet;
+#[cfg(feature = "hdf5")]
 mod returnn_hdf;
 mod tar;
 mod webdataset;
@@ -38,7 +43,10 @@ static FORMATS: &[Format] = &[
     lines::FORMAT,
     filelist::FORMAT,
     csv::FORMAT,
+    #[cfg(feature = "parquet")]
     parquet::FORMAT,
+    #[cfg(not(feature = "parquet"))]
+    disabled::PARQUET,
     arrow::FORMAT,
     zip::FORMAT,
     tar::FORMAT,
@@ -50,8 +58,14 @@ static FORMATS: &[Format] = &[
     nemo::FORMAT,
     kaldi::FORMAT,
     lhotse::FORMAT,
+    #[cfg(feature = "hdf5")]
     hdf5::FORMAT,
+    #[cfg(not(feature = "hdf5"))]
+    disabled::HDF5,
+    #[cfg(feature = "hdf5")]
     returnn_hdf::FORMAT,
+    #[cfg(not(feature = "hdf5"))]
+    disabled::RETURNN_HDF,
     npy::FORMAT,
     npz::FORMAT,
 ];

@@ -9,9 +9,9 @@ mod python_string;
 mod scan;
 mod sink;
 mod split;
-pub(crate) mod wtf8;
 
 use dspack::OwnedValue;
+pub(crate) use dspack_common::wtf8;
 pub(crate) use fields::{Fields, parse_field, parse_first_value, parse_value};
 pub(crate) use json::JsonParser;
 pub(crate) use python::{blank_len as python_blank_len, parse_python};

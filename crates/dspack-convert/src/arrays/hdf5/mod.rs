@@ -10,6 +10,7 @@ mod dataset;
 mod group;
 mod heap;
 mod object;
+mod signature;
 mod types;
 mod walk;
 
@@ -21,15 +22,14 @@ pub(crate) use group::{Member, Members};
 pub(super) use heap::Heap;
 pub(crate) use object::Object;
 use rust_hdf5::format::checksum::checksum_metadata;
-use rust_hdf5::format::superblock::{
-    HDF5_SIGNATURE, SuperblockV0V1, SuperblockV2V3, detect_superblock_version,
-};
+use rust_hdf5::format::superblock::{SuperblockV0V1, SuperblockV2V3, detect_superblock_version};
 use rust_hdf5::format::{BlockReader, FormatContext, FormatError, FormatResult, UNDEF_ADDR};
+pub(crate) use signature::is_hdf5;
+use signature::{HDF5_SIGNATURE, signature_offsets};
 pub(crate) use walk::Contents;
 
 use super::element::little_endian;
 use super::{Blob, COPY_AGAIN, Reading};
-use crate::detect::Sample;
 use crate::guard::unless_it_panics;
 use crate::input::Input;
 use crate::{Error, Result};
@@ -42,21 +42,6 @@ pub(crate) struct File<'a> {
     root: u64,
     /// By address, the large groups that paths have led through.
     large_groups: Mutex<HashMap<u64, Arc<Members>>>,
-}
-
-/// Where the signature may be: a file can begin with a block of the user's, as MATLAB's do.
-fn signature_offsets() -> impl Iterator<Item = u64> {
-    std::iter::once(0).chain((9..63).map(|power| 1 << power))
-}
-
-/// Whether the input is an HDF5 file, and not an archive that begins with one.
-pub(crate) fn is_hdf5(sample: &Sample) -> bool {
-    let start = sample.decoded();
-    let is_archive = sample.is_zip() || start.get(257..262) == Some(b"ustar");
-    let has_signature = signature_offsets()
-        .map_while(|offset| start.get(offset as usize..))
-        .any(|rest| rest.starts_with(&HDF5_SIGNATURE));
-    has_signature && !is_archive
 }
 
 impl<'a> File<'a> {

@@ -1,22 +1,23 @@
 //! Parquet and Arrow files.
 
-mod bit_packing;
-mod categories;
-mod parquet_file;
+#[cfg(feature = "parquet")]
+mod parquet;
 
 use std::io::{self, Write};
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_ipc::convert::try_schema_from_ipc_buffer;
 use arrow_ipc::writer::FileWriter;
-use arrow_schema::{ArrowError, DataType, Metadata, Schema, SchemaRef};
+use arrow_schema::{ArrowError, DataType, Fields, Metadata, Schema, SchemaRef};
 use dspack::json::Json;
-use dspack::{Value, quote};
+use dspack::{Object, Pack, Value, quote};
 use dspack_arrow::MixedText;
 use dspack_arrow::export::{Change, Export, Observer, Request};
+use dspack_common::arrow_metadata::{DICTIONARIES, SCHEMA, is_reserved};
+use dspack_common::guard::unless_it_panics;
 
 use super::{Loss, Place, Task, segment};
-use crate::columnar::kept;
 use crate::{Error, Result};
 
 const ABSENT_AND_NULL: Loss = Loss {
@@ -32,8 +33,14 @@ const NULL_ROW: Loss = Loss {
 const JSON_TEXT_HINT: &str =
     "leave the field out with `--fields`, or pass `--json-text` to write it as JSON text";
 
+#[cfg(not(feature = "parquet"))]
+pub(super) fn parquet(_: &Task, _: &mut (dyn Write + Send)) -> Result<()> {
+    Err(Error::without_feature("Parquet", "parquet"))
+}
+
+#[cfg(feature = "parquet")]
 pub(super) fn parquet(task: &Task, file: &mut (dyn Write + Send)) -> Result<()> {
-    parquet_file::write(Table::new(task, true)?, file)
+    parquet::write(Table::new(task, true)?, file)
 }
 
 /// Not compressed, so that readers can map it.
@@ -55,7 +62,7 @@ struct Table<'a> {
 impl<'a> Table<'a> {
     fn new(task: &'a Task<'a>, for_parquet: bool) -> Result<Self> {
         let (pack, names, rows) = (task.pack, task.fields, task.rows.clone());
-        let (source, dictionaries) = kept::read(pack)?;
+        let (source, dictionaries) = source_schema(pack)?;
         let json_text = task.options.json_text;
         let request = Request { pack, names, rows, source, dictionaries, for_parquet, json_text };
         let export = Export::new(&request, task)?;
@@ -73,12 +80,22 @@ impl<'a> Table<'a> {
     }
 }
 
+/// The columns and dictionaries of the pack's source. They are only hints, so a schema that does not
+/// parse counts as none.
+fn source_schema(pack: &Pack) -> Result<(Fields, Option<Object<'_>>)> {
+    let metadata = pack.metadata()?;
+    let bytes = metadata.get(SCHEMA)?.and_then(|it| it.as_payload()).map(|it| it.to_vec());
+    let parse = |bytes: Vec<u8>| unless_it_panics(|| try_schema_from_ipc_buffer(&bytes))?.ok();
+    let fields = bytes.transpose()?.and_then(parse).map_or_else(Fields::empty, |it| it.fields);
+    Ok((fields, metadata.get(DICTIONARIES)?.and_then(|it| it.as_object())))
+}
+
 /// A schema's metadata is text.
 fn metadata(task: &Task) -> Result<Metadata> {
     let (mut metadata, mut as_json) = (Metadata::default(), Vec::new());
     for entry in task.pack.metadata()? {
         match entry? {
-            (Value::Str(name), _) if kept::is_kept(name) => {}
+            (Value::Str(name), _) if is_reserved(name) => {}
             (Value::Str(name), Value::Str(text)) => drop(metadata.insert(name, text)),
             (name, value) => {
                 let (name, mut json) = (name.as_str().unwrap_or_default(), Json::new(true));

@@ -27,31 +27,20 @@ use parquet::column::page::Page;
 use super::{Format, Source, Special};
 use crate::Result;
 use crate::columnar::kept::MOST_DICTIONARY_BYTES;
-use crate::columnar::{self, FileKind, Piece, Table};
+use crate::columnar::{self, PARQUET, Piece, Table};
 use crate::context::Context;
 
 pub(super) const FORMAT: Format = Format {
     name: "parquet",
     about: "a record of the table",
     takes: &[Special::Globs],
-    fit: |sample| KIND.fit(sample),
+    fit: |sample| PARQUET.fit(sample),
     open,
-};
-
-static KIND: FileKind = FileKind {
-    extensions: &[".parquet", ".parq", ".pq"],
-    // Text may start with the letters too, but goes on with neither a page nor a footer.
-    has_magic: |head| {
-        matches!(
-            head,
-            [b'P', b'A', b'R', b'1', 0x15, ..] | [b'P', b'A', b'R', b'E', _, _, _, 0, ..]
-        )
-    },
 };
 
 fn open(context: &Context) -> Result<Box<dyn Source>> {
     let mut far_times = None;
-    columnar::source(context, &KIND, move |context, part, parts| {
+    columnar::source(context, &PARQUET, move |context, part, parts| {
         let file = Arc::new(File::open(context, part)?);
         if far_times.is_none() && int96::is_used(&file) {
             far_times = Some(int96::columns_beyond_nanoseconds(context, parts)?);

@@ -1,5 +1,8 @@
 //! Writes batches as Parquet, with the columns encoded on several threads.
 
+mod bit_packing;
+mod categories;
+
 use std::io::{self, Write};
 use std::num::NonZero;
 use std::ops::Range;
@@ -20,7 +23,7 @@ use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPrope
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 
-use super::categories::Categories;
+use self::categories::Categories;
 use super::{Table, failed};
 use crate::context::lock;
 

@@ -9,7 +9,7 @@ thread_local! {
 }
 
 /// Gives `None` if `call` panics, and prints nothing. Whatever it was changing must then be dropped.
-pub(crate) fn unless_it_panics<T>(call: impl FnOnce() -> T) -> Option<T> {
+pub fn unless_it_panics<T>(call: impl FnOnce() -> T) -> Option<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let report = panic::take_hook();

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 /// Where the dot between key and field is, or else what such names are, in the plural.
-pub(crate) fn split(name: &[u8], last_dot: bool) -> Result<usize, &'static str> {
+pub fn split(name: &[u8], last_dot: bool) -> Result<usize, &'static str> {
     let mut parts = name.split(|&c| c == b'/');
     if parts.clone().next().is_some_and(|top| matches!(top, [b'_', b'_', .., b'_', b'_'])) {
         return Err("files in or named `__NAME__`, which WebDataset keeps for itself");
@@ -16,7 +16,8 @@ pub(crate) fn split(name: &[u8], last_dot: bool) -> Result<usize, &'static str> 
     Ok(name.len() - base.len() + dot)
 }
 
-pub(crate) fn lower_case(field: &[u8]) -> Cow<'_, [u8]> {
+/// A field's name as WebDataset gives it.
+pub fn lower_case(field: &[u8]) -> Cow<'_, [u8]> {
     if field.iter().all(|c| c.is_ascii() && !c.is_ascii_uppercase()) {
         return field.into();
     }
@@ -28,7 +29,7 @@ pub(crate) fn lower_case(field: &[u8]) -> Cow<'_, [u8]> {
 }
 
 /// `5.txt` is probably the end of a key such as `take1.5`, where `seg.png` is a field.
-pub(crate) fn looks_like_part_of_key(field: &[u8]) -> bool {
+pub fn looks_like_part_of_key(field: &[u8]) -> bool {
     let is_packed = field.ends_with(b".gz");
     let mut parts = field.rsplit(|&c| c == b'.').skip(1 + usize::from(is_packed));
     parts.any(|part| part.iter().any(u8::is_ascii_digit))

@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::path::PathBuf;
 
 /// Appends a code point up to U+10FFFF. A low surrogate joins a high one before it.
-pub(crate) fn push(text: &mut Vec<u8>, mut point: u32) {
+pub fn push(text: &mut Vec<u8>, mut point: u32) {
     if let [.., 0xed, second @ 0xa0..=0xaf, third] = text[..]
         && (0xdc00..0xe000).contains(&point)
     {
@@ -20,20 +20,20 @@ pub(crate) fn push(text: &mut Vec<u8>, mut point: u32) {
 }
 
 /// The value of exactly `len` hexadecimal digits at the start of `text`.
-pub(super) fn hex(text: &[u8], len: usize) -> Option<u32> {
+pub fn hex(text: &[u8], len: usize) -> Option<u32> {
     let mut digits = text.get(..len)?.iter().map(|&digit| char::from(digit).to_digit(16));
     digits.try_fold(0, |value, digit| Some(value << 4 | digit?))
 }
 
 /// A file's name as Python gives it: a byte B that is not UTF-8 becomes U+DC00 + B.
-pub(crate) fn from_os(name: &OsStr) -> Cow<'_, [u8]> {
+pub fn from_os(name: &OsStr) -> Cow<'_, [u8]> {
     let bytes = name.as_encoded_bytes();
     // Windows holds names in WTF-8 already.
     if cfg!(windows) { bytes.into() } else { from_bytes(bytes) }
 }
 
 /// The same for a name in a tar.
-pub(crate) fn from_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
+pub fn from_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
     if str::from_utf8(bytes).is_ok() {
         return bytes.into();
     }
@@ -47,13 +47,13 @@ pub(crate) fn from_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
 
 /// The reverse of [`from_os`].
 #[cfg(unix)]
-pub(crate) fn to_path(text: &[u8]) -> PathBuf {
+pub fn to_path(text: &[u8]) -> PathBuf {
     use std::os::unix::ffi::OsStringExt;
     std::ffi::OsString::from_vec(to_bytes(text)).into()
 }
 
 /// The reverse of [`from_bytes`].
-pub(crate) fn to_bytes(mut text: &[u8]) -> Vec<u8> {
+pub fn to_bytes(mut text: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(text.len());
     loop {
         let byte;
@@ -68,7 +68,7 @@ pub(crate) fn to_bytes(mut text: &[u8]) -> Vec<u8> {
 
 /// The reverse of [`from_os`], for names that are valid Unicode.
 #[cfg(not(unix))]
-pub(crate) fn to_path(text: &[u8]) -> PathBuf {
+pub fn to_path(text: &[u8]) -> PathBuf {
     String::from_utf8_lossy(text).into_owned().into()
 }
 

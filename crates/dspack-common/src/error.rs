@@ -5,10 +5,10 @@ use std::io;
 
 use dspack_write::{ErrorKind as WriteError, Origin};
 
-/// The result of a conversion, or of a part of one.
+/// The result of a conversion or an export, or of a part of one.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a conversion failed. `Display` gives the place and the cause; [`hint`](Self::hint) gives
+/// Why a conversion or an export failed. `Display` gives the place and the cause; [`hint`](Self::hint) gives
 /// the next step. Both may quote the input, control characters included.
 #[derive(Debug)]
 pub struct Error(Box<Details>);
@@ -65,54 +65,66 @@ impl Error {
         }))
     }
 
-    pub(crate) fn usage(cause: impl Display) -> Self {
+    /// Of the kind [`ErrorKind::Usage`].
+    pub fn usage(cause: impl Display) -> Self {
         Self::new(ErrorKind::Usage, cause)
     }
 
-    pub(crate) fn data(cause: impl Display) -> Self {
+    /// Of the kind [`ErrorKind::Data`].
+    pub fn data(cause: impl Display) -> Self {
         Self::new(ErrorKind::Data, cause)
     }
 
-    pub(crate) fn cancelled() -> Self {
+    /// For a format that was left out of this build.
+    pub fn without_feature(format: &str, feature: &str) -> Self {
+        Self::usage(format!("this build of dspack does not support {format}")).with_hint(format!(
+            "build it with the Cargo feature `{feature}`, which is on by default"
+        ))
+    }
+
+    /// Of the kind [`ErrorKind::Cancelled`].
+    pub fn cancelled() -> Self {
         Self::new(ErrorKind::Cancelled, "interrupted")
     }
 
     /// A fault of one row.
-    pub(crate) fn row(cause: impl Display) -> Self {
+    pub fn row(cause: impl Display) -> Self {
         Self::data(cause).skippable(true)
     }
 
     /// A fault of one row, `offset` bytes into its text.
-    pub(crate) fn syntax(offset: usize, cause: impl Display) -> Self {
+    pub fn syntax(offset: usize, cause: impl Display) -> Self {
         let mut error = Self::row(cause);
         error.0.offset = Some(offset);
         error
     }
 
     /// For a syntax error in a part that starts `start` bytes into the row's text.
-    pub(crate) fn shifted(mut self, start: usize) -> Self {
+    pub fn shifted(mut self, start: usize) -> Self {
         self.0.offset = self.0.offset.map(|offset| start + offset);
         self
     }
 
-    pub(crate) fn skippable(mut self, skippable: bool) -> Self {
+    /// Says whether `--on-error skip` may go on after it.
+    pub fn skippable(mut self, skippable: bool) -> Self {
         self.0.skippable = skippable && self.0.kind != ErrorKind::Cancelled;
         self
     }
 
     /// For a fault after which the next row cannot be found.
-    pub(crate) fn ending_the_input(mut self) -> Self {
+    pub fn ending_the_input(mut self) -> Self {
         self.0.hint.get_or_insert_with(|| "correct the source, or copy it again".into());
         self.skippable(false)
     }
 
-    pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
+    /// Sets what to try next.
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self
     }
 
     /// Says where it happened, in front of what is known already: `line 3`, then the file.
-    pub(crate) fn at(mut self, place: impl Display) -> Self {
+    pub fn at(mut self, place: impl Display) -> Self {
         self.0.place = Some(match self.0.place.take() {
             Some(inner) => format!("{place}, {inner}"),
             None => place.to_string(),
@@ -121,37 +133,41 @@ impl Error {
     }
 
     /// Says what was being attempted, in front of the cause.
-    pub(crate) fn during(mut self, attempt: impl Display) -> Self {
+    pub fn during(mut self, attempt: impl Display) -> Self {
         self.0.cause = format!("{attempt}: {}", self.0.cause);
         self
     }
 
     /// Puts the rows that the writer blames into words.
-    pub(crate) fn name_origins(mut self, name: impl Fn(Origin) -> String) -> Self {
+    pub fn name_origins(mut self, name: impl Fn(Origin) -> String) -> Self {
         let places: Vec<_> = self.0.origins.drain(..).map(name).collect();
         if places.is_empty() { self } else { self.at(places.join(" and ")) }
     }
 
-    pub(crate) fn is_skippable(&self) -> bool {
+    /// Whether `--on-error skip` may go on after it.
+    pub fn is_skippable(&self) -> bool {
         self.0.skippable
     }
 
     /// False where naming the row at hand would mislead, as when the disk is full.
-    pub(crate) fn is_about_input(&self) -> bool {
+    pub fn is_about_input(&self) -> bool {
         self.0.skippable
             || (matches!(self.0.kind, ErrorKind::Data | ErrorKind::Usage)
                 && self.0.origins.is_empty())
     }
 
-    pub(crate) fn offset(&self) -> Option<usize> {
+    /// For a syntax error, its byte in the parsed text.
+    pub fn offset(&self) -> Option<usize> {
         self.0.offset
     }
 
-    pub(crate) fn place(&self) -> &str {
+    /// Where it happened, or nothing.
+    pub fn place(&self) -> &str {
         self.0.place.as_deref().unwrap_or_default()
     }
 
-    pub(crate) fn cause(&self) -> &str {
+    /// The message without the place.
+    pub fn cause(&self) -> &str {
         &self.0.cause
     }
 
@@ -204,7 +220,7 @@ impl From<dspack_write::Error> for Error {
             WriteError::Io { source, .. } => Self::new(ErrorKind::Io(source.kind()), cause),
             WriteError::Source(source) => source.into(),
             WriteError::Cancelled => Self::cancelled(),
-            WriteError::OutputExists(path) => crate::output::exists(&path),
+            WriteError::OutputExists(path) => crate::files::exists(&path),
             WriteError::Usage(_) => Self::usage(cause),
             WriteError::DoesNotFit { .. } => {
                 Self::data(cause).with_hint("give `--type` a type that holds it")

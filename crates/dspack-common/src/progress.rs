@@ -1,4 +1,4 @@
-//! Watching and cancelling a conversion from another thread.
+//! Watching and cancelling a conversion or an export from another thread.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,10 +8,11 @@ use dspack_write::Phase;
 
 use crate::{Error, Result};
 
-/// Counters of one conversion, shared by all clones.
+/// Counters of one conversion or export, shared by all clones.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
-    pub(crate) writer: dspack_write::Progress,
+    /// The counters of the pack that is being written.
+    pub writer: dspack_write::Progress,
     reading: Arc<Reading>,
 }
 
@@ -34,7 +35,6 @@ impl Progress {
     }
 
     /// The phase in words.
-    #[doc(hidden)]
     pub fn step(&self) -> &'static str {
         match self.phase() {
             Phase::Rows => "reading",
@@ -81,34 +81,40 @@ impl Progress {
         self.writer.cancel_flag()
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    /// Fails if it was cancelled.
+    pub fn check(&self) -> Result<()> {
         if self.is_cancelled() { Err(Error::cancelled()) } else { Ok(()) }
     }
 
-    pub(crate) fn set_total(&self, total: u64) {
+    /// Sets how much there is to do, in any unit.
+    pub fn set_total(&self, total: u64) {
         self.reading.total.store(total, Relaxed);
     }
 
     /// Starts on one of `shards` shares of the total, of which an earlier run has done some.
-    pub(crate) fn restart(&self, shards: u32, done: u64) {
+    pub fn restart(&self, shards: u32, done: u64) {
         self.reading.other_shards.store(u64::from(shards) - 1, Relaxed);
         self.reading.done.store(done, Relaxed);
         self.reading.bytes.store(0, Relaxed);
     }
 
-    pub(crate) fn done(&self) -> u64 {
+    /// How much of the total is done.
+    pub fn done(&self) -> u64 {
         self.reading.done.load(Relaxed)
     }
 
-    pub(crate) fn add_done(&self, share: u64) {
+    /// Counts some of the total as done.
+    pub fn add_done(&self, share: u64) {
         self.reading.done.fetch_add(share, Relaxed);
     }
 
-    pub(crate) fn add_rows(&self, rows: u64) {
+    /// Counts rows that no writer counts.
+    pub fn add_rows(&self, rows: u64) {
         self.reading.rows.fetch_add(rows, Relaxed);
     }
 
-    pub(crate) fn add_bytes(&self, bytes: usize) {
+    /// Adds to [`bytes`](Self::bytes).
+    pub fn add_bytes(&self, bytes: usize) {
         self.reading.bytes.fetch_add(bytes as u64, Relaxed);
     }
 }

@@ -1,0 +1,22 @@
+//! What dspack's converter, exporter and tools share. It is no promised interface: use
+//! [`Error`] and [`Progress`] through `dspack-convert` or `dspack-export`.
+
+#![forbid(unsafe_code)]
+
+pub mod arrow_metadata;
+mod error;
+pub mod files;
+pub mod guard;
+mod progress;
+pub mod sample_name;
+pub mod wtf8;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use error::{Error, ErrorKind, Result};
+pub use progress::Progress;
+
+/// Ignores poisoning, since the panic that caused it is raised when its thread is joined.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
