@@ -4,7 +4,7 @@ use std::path::Path;
 
 use dspack::{Key, Pack};
 use dspack_convert::MergeOptions;
-use dspack_convert::export::{self, formats};
+use dspack_export::{export, export_view, formats};
 use dspack_inspect::stats::Stats;
 use dspack_set::{JoinOptions, PackSet, SaveOptions, View};
 
@@ -14,9 +14,9 @@ pub fn use_tools(path: &Path, scratch: &Path) -> usize {
     let mut done = Vec::new();
     if let Ok(pack) = Pack::open(path) {
         for (format, _) in formats() {
-            let mut options = export::Options::default();
+            let mut options = dspack_export::Options::default();
             (options.format, options.lossy) = (Some(format.into()), true);
-            done.push(export::export(&pack, scratch.join(format), &options).is_ok());
+            done.push(export(&pack, scratch.join(format), &options).is_ok());
         }
     }
     let (merged, mut options) = (scratch.join("merged"), MergeOptions::default());
@@ -29,9 +29,7 @@ pub fn use_tools(path: &Path, scratch: &Path) -> usize {
         done.push(inspect(&set).is_ok());
         let view = View::from(set).shuffled(1);
         done.push(read(&view).is_ok());
-        done.push(
-            export::export_view(&view, scratch.join("all.jsonl"), &Default::default()).is_ok(),
-        );
+        done.push(export_view(&view, scratch.join("all.jsonl"), &Default::default()).is_ok());
         done.push(is_written(view.save(&saved, &SaveOptions::default()), &saved));
     }
     done.into_iter().filter(|&is_done| is_done).count()

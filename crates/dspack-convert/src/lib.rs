@@ -35,7 +35,6 @@ mod context;
 mod convert;
 mod detect;
 mod embed;
-pub mod export;
 mod filter;
 mod input;
 mod join;

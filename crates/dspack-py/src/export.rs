@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use dspack_convert::export::{Options, export_view};
+use dspack_export::{Options, export_view};
 use pyo3::prelude::*;
 
 use crate::error::from_convert;
@@ -55,9 +55,7 @@ fn export(
     let summary = match &data {
         Data::Pack(file) => {
             let pack = &file.get().pack;
-            interruptible(py, &cancel, tick, || {
-                dspack_convert::export::export(pack, &output, &options)
-            })?
+            interruptible(py, &cancel, tick, || dspack_export::export(pack, &output, &options))?
         }
         Data::View(view) => {
             let view = &view.get().0;

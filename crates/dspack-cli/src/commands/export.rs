@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use dspack_convert::ErrorKind;
-use dspack_convert::export::{Options, export, export_view, formats};
+use dspack_export::{ErrorKind, Options, export, export_view, formats};
 
 use super::cat::Slice;
 use super::packs::Packs;

@@ -8,10 +8,10 @@ use std::sync::{Mutex, OnceLock};
 
 use dspack::{Pack, Value, quote};
 use dspack_common::arrow_metadata::is_reserved;
+use dspack_common::files::{folder_of, quoted};
+use dspack_common::lock;
 
 use super::Options;
-use crate::context::lock;
-use crate::input::{folder_of, quoted};
 use crate::{Error, Result};
 
 /// How many names of fields or metadata a warning lists.
@@ -32,7 +32,7 @@ pub(crate) struct Task<'a> {
     kept_metadata: OnceLock<&'static str>,
 }
 
-/// Where the pack's rows lie among those that the user counts.
+/// Where the pack's rows lie in the set or view that the user exports.
 #[derive(Clone, Copy)]
 pub(super) struct Numbering {
     pub first: usize,
@@ -59,7 +59,7 @@ struct Change {
     what: &'static str,
     count: u64,
     first_row: usize,
-    /// One more than is shown, if there are more.
+    /// The fields that it affects: at most one more than a warning shows.
     fields: Vec<String>,
 }
 
@@ -97,7 +97,7 @@ impl<'a> Task<'a> {
         progress.check()
     }
 
-    /// The place as the user counts rows, for a message.
+    /// The place with its row's number in the user's set or view, for a message.
     pub fn shown<'p>(&self, place: Place<'p>) -> Place<'p> {
         Place { row: self.numbering.first + place.row, ..place }
     }
@@ -202,7 +202,7 @@ impl<'a> Task<'a> {
         format!("{:0width$}", first + row, width = total.to_string().len().max(6))
     }
 
-    /// Says that the output has this one entry of the metadata in its own way.
+    /// Says that the output implies this entry of the metadata, so it is not reported as left out.
     pub(super) fn keeps_metadata(&self, name: &'static str) {
         self.kept_metadata.get_or_init(|| name);
     }

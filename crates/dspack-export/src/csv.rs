@@ -40,7 +40,7 @@ pub(super) fn write(task: &Task, out: &mut Out, separator: u8) -> Result<()> {
         }
         return Ok(());
     }
-    let mut table = Table { task, out, separator, has_one_column: columns.len() == 1 };
+    let mut table = CsvWriter { task, out, separator, has_one_column: columns.len() == 1 };
     let header = columns.iter().map(|name| Some(Value::Str(name)));
     table.line(task.rows.start, &columns, header, false)?;
 
@@ -62,7 +62,7 @@ pub(super) fn write(task: &Task, out: &mut Out, separator: u8) -> Result<()> {
     })
 }
 
-/// In the order in which they first occur.
+/// The columns' names, in the order in which they first occur.
 fn columns(task: &Task) -> Result<Vec<String>> {
     let schema = task.pack.schema();
     if let Some(names) = task.fields {
@@ -100,14 +100,14 @@ fn column_name<'a>(task: &Task, row: usize, name: Value<'a>) -> Result<Cow<'a, s
     name_as_text(name)
 }
 
-struct Table<'a, 'o> {
+struct CsvWriter<'a, 'o> {
     task: &'a Task<'a>,
     out: &'a mut Out<'o>,
     separator: u8,
     has_one_column: bool,
 }
 
-impl Table<'_, '_> {
+impl CsvWriter<'_, '_> {
     fn line<'v>(
         &mut self,
         row: usize,
@@ -168,7 +168,7 @@ impl Table<'_, '_> {
             Some(value) => {
                 self.task.change(place, "lists and objects written as JSON text");
                 self.out.write_all(b"\"")?;
-                Literal::json(self.task, place, &mut InQuotes(self.out)).value(value)?;
+                Literal::json(self.task, place, &mut QuoteEscaper(self.out)).value(value)?;
                 Ok(self.out.write_all(b"\"")?)
             }
         }
@@ -178,7 +178,7 @@ impl Table<'_, '_> {
         self.task.pack.schema().field(place.field).map(|column| column.data_type())
     }
 
-    /// Readers pass over a blank line.
+    /// An only cell is quoted, because readers skip blank lines.
     fn empty(&mut self) -> Result<()> {
         Ok(self.out.write_all(if self.has_one_column { b"\"\"" } else { b"" })?)
     }
@@ -190,7 +190,7 @@ impl Table<'_, '_> {
         if is_guarded {
             self.task.change(place, GUARDED);
         }
-        // Other separators are quoted too, since a spreadsheet takes the one of its country.
+        // Other separators are quoted too, since a spreadsheet's separator depends on its locale.
         let is_special = |c| matches!(c, b'"' | b'\n' | b'\r' | b'\t' | b',' | b';' | b'|');
         let needs_quotes = text.is_empty()
             || text.bytes().any(is_special)
@@ -200,7 +200,7 @@ impl Table<'_, '_> {
         let (quote, guard) =
             (if needs_quotes { "\"" } else { "" }, if is_guarded { "'" } else { "" });
         write!(self.out, "{quote}{guard}")?;
-        InQuotes(self.out).write_all(text.as_bytes())?;
+        QuoteEscaper(self.out).write_all(text.as_bytes())?;
         Ok(self.out.write_all(quote.as_bytes())?)
     }
 }
@@ -210,9 +210,9 @@ fn could_be_misread(text: &str) -> bool {
 }
 
 /// Doubles each quote.
-struct InQuotes<'a, 'o>(&'a mut Out<'o>);
+struct QuoteEscaper<'a, 'o>(&'a mut Out<'o>);
 
-impl Write for InQuotes<'_, '_> {
+impl Write for QuoteEscaper<'_, '_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let Some(quote) = memchr::memchr(b'"', bytes) else { return self.0.write(bytes) };
         self.0.write_all(&bytes[..=quote])?;

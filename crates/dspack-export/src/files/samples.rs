@@ -3,19 +3,18 @@
 use std::collections::HashSet;
 
 use dspack::Value;
+use dspack_common::sample_name::{lower_case, split};
 
-use super::names::{Names, safe, shown};
+use super::names::{UniquePaths, safe, shown};
 use super::{extension, npy_header, path, position, text_of};
-use crate::archive::sample_name::{lower_case, split};
-use crate::export::literal::Literal;
-use crate::export::sinks::{Content, Kind, Sink};
-use crate::export::task::Fields;
-use crate::export::{Loss, Place, Task, segment};
-use crate::{Error, Result};
+use crate::literal::Literal;
+use crate::sinks::{Content, Kind, Sink};
+use crate::task::Fields;
+use crate::{Error, Loss, Place, Result, Task, segment};
 
 pub(super) const KEY: &str = "__key__";
 
-/// Any field will do to see what becomes of a key.
+/// Appended to a key, so that it can be checked as a whole file name.
 const ANY_FIELD: &[u8] = b".FIELD";
 
 const BAD_KEY: Loss = Loss {
@@ -33,27 +32,27 @@ const SAME_KEY: Loss = Loss {
 pub(super) fn write(task: &Task, sink: &mut dyn Sink) -> Result<()> {
     let last_dot = task.pack.recipe()?.get("last_dot")?.is_some();
     let names =
-        (sink.kind() == Kind::Folder).then(|| Names::new(task, Kind::Folder)).transpose()?;
+        (sink.kind() == Kind::Folder).then(|| UniquePaths::new(task, Kind::Folder)).transpose()?;
     let mut samples =
-        Samples { task, sink, names, last_dot, key: Vec::new(), written: HashSet::new() };
+        SampleWriter { task, sink, names, last_dot, key: Vec::new(), written: HashSet::new() };
     task.each_row(|row, fields| samples.row(row, fields))?;
     sink.finish()
 }
 
-struct Samples<'a, 's> {
+struct SampleWriter<'a, 's> {
     task: &'a Task<'a>,
     sink: &'s mut dyn Sink,
-    /// In a folder no key may come back.
-    names: Option<Names<'a>>,
+    /// Only for a folder, where no two samples may have one key.
+    names: Option<UniquePaths<'a>>,
     /// The pack was read with `--last-dot`, so its keys had dots before.
     last_dot: bool,
-    /// Of the current sample, with its dot.
+    /// The current sample's key, with a dot at its end.
     key: Vec<u8>,
     /// The current sample's fields.
     written: HashSet<Vec<u8>>,
 }
 
-impl Samples<'_, '_> {
+impl SampleWriter<'_, '_> {
     fn row(&mut self, row: usize, fields: &mut Fields) -> Result<()> {
         let own_key = position(fields, KEY).filter(|&index| text_of(fields[index].1).is_some());
         let own_key = own_key.and_then(|index| text_of(fields.remove(index).1));
@@ -72,7 +71,7 @@ impl Samples<'_, '_> {
                         self.add(place, &with_extension(field, Some("wav")), Content::Bytes(&wav))?;
                         continue;
                     }
-                    // Where the rows were samples before, their fields are extensions already.
+                    // Rows with `__key__` came from WebDataset, so their fields are extensions.
                     let extension = extension(payload)?.filter(|_| own_key.is_none());
                     self.add(
                         place,
@@ -99,7 +98,7 @@ impl Samples<'_, '_> {
                 _ => rest.push((name, value)),
             }
         }
-        // A sample without a file would not be there at all.
+        // A sample needs at least one file, even if that is an empty object.
         if !rest.is_empty() || self.written.is_empty() {
             let (place, mut json) = (Place { row, field: "" }, Vec::new());
             Literal::json(self.task, place, &mut json).fields(&rest)?;
@@ -118,10 +117,10 @@ impl Samples<'_, '_> {
         if split(&name, self.last_dot) != Ok(name.len().saturating_sub(ANY_FIELD.len())) {
             let cause = format!("WebDataset would not read the key {} whole", shown(key));
             self.task.lose_because(place, &BAD_KEY, cause)?;
-            name = readable(name.strip_suffix(ANY_FIELD).unwrap_or(&name), self.last_dot);
+            name = repaired_name(name.strip_suffix(ANY_FIELD).unwrap_or(&name), self.last_dot);
         }
         if let Some(names) = &mut self.names {
-            name = names.claim(place, &name, None)?.path;
+            name = names.assign(place, &name, None)?.path;
         } else if name.strip_suffix(&ANY_FIELD[1..]) == Some(&self.key) {
             self.task.lose(place, &SAME_KEY)?;
             name = path::numbered(&name, self.task.shown(place).row);
@@ -137,19 +136,19 @@ impl Samples<'_, '_> {
         let name: Vec<u8> = b"x.".iter().chain(&*lower_case(field)).map(plain).collect();
         let name = path::repaired(&name, self.sink.kind());
         let mut field = name.strip_prefix(b"x.").unwrap_or(&name).to_vec();
-        // It may spell `..` after a key that ends in a slash, or close the key's `__`.
-        let is_sound = |field: &[u8]| {
+        // Key and field may be safe on their own, and together spell `..` or `__NAME__`.
+        let is_valid = |field: &[u8]| {
             let name = [&self.key[..], field].concat();
             path::fault(&name, self.sink.kind()).is_none() && split(&name, self.last_dot).is_ok()
         };
-        if !is_sound(&field) {
+        if !is_valid(&field) {
             field.push(b'-');
         }
         if !place.field.is_empty() && place.field.as_bytes() != field {
             self.task.change(place, "fields whose files have another extension than their name");
         }
         let name = [&self.key[..], &field].concat();
-        if !is_sound(&field) {
+        if !is_valid(&field) {
             return Err(Error::data(format!("a file cannot be called {}", shown(&name)))
                 .at(self.task.shown(place))
                 .with_hint("leave the field out with `--fields`"));
@@ -175,8 +174,8 @@ fn with_extension(field: &[u8], extension: Option<&str>) -> Vec<u8> {
     }
 }
 
-/// The name `KEY.FIELD` for a key like this one that comes back whole.
-fn readable(key: &[u8], last_dot: bool) -> Vec<u8> {
+/// The name `KEY.FIELD`, with the key changed so that WebDataset splits it at that dot.
+fn repaired_name(key: &[u8], last_dot: bool) -> Vec<u8> {
     let mut name = key.to_vec();
     let base = name.iter().rposition(|&c| c == b'/').map_or(0, |slash| slash + 1);
     name[base..].iter_mut().filter(|c| **c == b'.').for_each(|c| *c = b'_');

@@ -5,17 +5,16 @@ use std::io::{BufWriter, Write};
 
 use dspack::{Payload, Value};
 
-use super::names::Names;
+use super::names::UniquePaths;
 use super::{extension, npy_header, path, position, text_of, text_value};
-use crate::export::literal::Literal;
-use crate::export::sinks::{Content, Kind, Sink};
-use crate::export::task::Fields;
-use crate::export::{Place, Task, segment};
-use crate::{Error, Result};
+use crate::literal::Literal;
+use crate::sinks::{Content, Kind, Sink};
+use crate::task::Fields;
+use crate::{Error, Place, Result, Task, segment};
 
 const INDEX: &str = "index.jsonl";
 /// The field that a source format puts a content in, and the one that names its file.
-const NAMED_BY: [(&str, &str); 5] = [
+const PATH_FIELDS: [(&str, &str); 5] = [
     ("data", "path"),
     ("data", "file_name"),
     ("audio", "file"),
@@ -26,29 +25,29 @@ const MAX_EMBEDS_SHOWN: usize = 16;
 const SEGMENTS: &str = "segments written as their whole recording, with the range in the index as `FIELD/start` and so on";
 
 pub(super) fn write(task: &Task, sink: &mut dyn Sink) -> Result<()> {
-    let mut names = Names::new(task, sink.kind())?;
+    let mut names = UniquePaths::new(task, sink.kind())?;
     if holds_only_files(task)? {
         names.allows_repeats = sink.kind() != Kind::Folder;
         task.each_row(|row, fields| {
             let place = Place { row, field: "path" };
             let (wanted, data) = path_and_data(fields).expect("every row was looked at");
-            let claim = names.claim(place, wanted, Some(data))?;
-            if !claim.is_new {
+            let assigned = names.assign(place, wanted, Some(data))?;
+            if !assigned.is_new {
                 task.change(place, "rows that repeat an earlier one's file, which is written once");
                 return Ok(());
             }
-            sink.add(&claim.path, Content::Payload(&[], data))
+            sink.add(&assigned.path, Content::Payload(&[], data))
         })?;
         return sink.finish();
     }
 
-    names.claim(Place { row: 0, field: "" }, INDEX.as_bytes(), None)?;
+    names.assign(Place { row: 0, field: "" }, INDEX.as_bytes(), None)?;
     let mut index = BufWriter::with_capacity(64 << 10, task.scratch_file()?);
-    let mut tree = Tree {
+    let mut tree = TreeWriter {
         task,
         sink,
         names,
-        named_by: named_by(task)?,
+        path_fields: path_fields(task)?,
         embeds: BTreeSet::new(),
         has_segments: false,
     };
@@ -72,8 +71,8 @@ fn path_and_data<'a>(fields: &Fields<'a>) -> Option<(&'a [u8], Payload<'a>)> {
     Some((text_of(get("path")?)?, data))
 }
 
-/// Whether the paths and contents are all there is. An image's folder says its label, as long as
-/// every class has one.
+/// Whether the rows need no index, since they hold only a path and a content. An `imagefolder`'s
+/// labels are implied by the folders, if every class has an image.
 fn holds_only_files(task: &Task) -> Result<bool> {
     let classes = task.pack.metadata()?.get("classes")?.and_then(|classes| classes.as_list());
     let has_labels = task.origin() == Some("imagefolder") && task.has_column("label");
@@ -97,8 +96,8 @@ fn holds_only_files(task: &Task) -> Result<bool> {
     Ok(is_whole)
 }
 
-/// Those that `--embed` made, then the formats' own.
-fn named_by<'a>(task: &Task<'a>) -> Result<Vec<(&'a str, &'a str)>> {
+/// Pairs of a payload's field and the field with its path: those from `--embed`, then the formats'.
+fn path_fields<'a>(task: &Task<'a>) -> Result<Vec<(&'a str, &'a str)>> {
     let mut pairs = Vec::new();
     for embed in task.pack.recipe()?.get("embed")?.and_then(|it| it.as_list()).into_iter().flatten()
     {
@@ -106,31 +105,33 @@ fn named_by<'a>(task: &Task<'a>) -> Result<Vec<(&'a str, &'a str)>> {
         let text = |index| embed?.get(index).ok()??.as_str();
         pairs.extend(text(1).zip(text(0)));
     }
-    pairs.extend(NAMED_BY);
+    pairs.extend(PATH_FIELDS);
     Ok(pairs)
 }
 
-/// A name that a shell would act on is left for the user to write.
-fn embed_option(namer: Option<&str>, field: &str) -> String {
-    let option =
-        namer.map_or_else(|| format!("{field}={field}_data"), |namer| format!("{namer}={field}"));
+/// A name with characters that are special to a shell is shown as `FIELD=NEW`.
+fn embed_option(path_field: Option<&str>, field: &str) -> String {
+    let option = path_field.map_or_else(
+        || format!("{field}={field}_data"),
+        |path_field| format!("{path_field}={field}"),
+    );
     let is_plain = option.chars().all(|c| c.is_alphanumeric() || "=_.".contains(c));
     format!(" --embed {}", if is_plain { &option } else { "FIELD=NEW" })
 }
 
-struct Tree<'a, 's> {
+struct TreeWriter<'a, 's> {
     task: &'a Task<'a>,
     sink: &'s mut dyn Sink,
-    names: Names<'a>,
-    named_by: Vec<(&'a str, &'a str)>,
+    names: UniquePaths<'a>,
+    path_fields: Vec<(&'a str, &'a str)>,
     /// The options that put the files back into the rows.
     embeds: BTreeSet<String>,
     has_segments: bool,
 }
 
-impl Tree<'_, '_> {
+impl TreeWriter<'_, '_> {
     fn row(&mut self, row: usize, fields: &Fields, index: &mut impl Write) -> Result<()> {
-        // By position: the path that a field now holds, and the fields that their file replaces.
+        // By a field's position: the path that the index gives it, or that the index leaves it out.
         let (mut paths, mut dropped, mut ranges) = (Vec::new(), Vec::new(), Vec::new());
         for (own, &(name, value)) in fields.iter().enumerate() {
             let place = Place::new(row, name);
@@ -142,30 +143,35 @@ impl Tree<'_, '_> {
                 },
                 _ => continue,
             };
-            let namer = self.namer(fields, place.field).filter(|_| header.is_empty());
-            let claim = match namer {
-                Some((namer, wanted)) => {
+            let path_field = self.path_field(fields, place.field).filter(|_| header.is_empty());
+            let assigned = match path_field {
+                Some((path_field, wanted)) => {
                     dropped.push(own);
-                    self.names.claim(Place::new(row, fields[namer].0), wanted, Some(payload))?
+                    self.names.assign(
+                        Place::new(row, fields[path_field].0),
+                        wanted,
+                        Some(payload),
+                    )?
                 }
                 None if header.is_empty() => {
                     let first = self.names.first_row_with(place, payload)?;
                     let wanted = self.new_path(place, first, extension(payload)?.unwrap_or("bin"));
-                    self.names.claim(place, &wanted, Some(payload))?
+                    self.names.assign(place, &wanted, Some(payload))?
                 }
                 None => {
                     self.task.change(place, "tensors written as .npy files");
-                    self.names.claim(place, &self.new_path(place, row, "npy"), None)?
+                    self.names.assign(place, &self.new_path(place, row, "npy"), None)?
                 }
             };
-            if claim.is_new {
-                self.sink.add(&claim.path, Content::Payload(&header, payload))?;
+            if assigned.is_new {
+                self.sink.add(&assigned.path, Content::Payload(&header, payload))?;
             }
             if header.is_empty() && self.embeds.len() < MAX_EMBEDS_SHOWN {
-                let namer = namer.and_then(|(namer, _)| fields[namer].0.as_str());
-                self.embeds.insert(embed_option(namer, place.field));
+                let path_field =
+                    path_field.and_then(|(path_field, _)| fields[path_field].0.as_str());
+                self.embeds.insert(embed_option(path_field, place.field));
             }
-            paths.push((namer.map_or(own, |(namer, _)| namer), claim.path));
+            paths.push((path_field.map_or(own, |(path_field, _)| path_field), assigned.path));
             ranges.extend(self.range(place, payload, fields)?);
         }
 
@@ -200,11 +206,13 @@ impl Tree<'_, '_> {
     }
 
     /// The position and the text of the field that names this one's file.
-    fn namer<'v>(&self, fields: &Fields<'v>, field: &str) -> Option<(usize, &'v [u8])> {
-        self.named_by.iter().filter(|(content, _)| *content == field).find_map(|(_, namer)| {
-            let position = position(fields, namer)?;
-            Some((position, text_of(fields[position].1)?))
-        })
+    fn path_field<'v>(&self, fields: &Fields<'v>, field: &str) -> Option<(usize, &'v [u8])> {
+        self.path_fields.iter().filter(|(content, _)| *content == field).find_map(
+            |(_, path_field)| {
+                let position = position(fields, path_field)?;
+                Some((position, text_of(fields[position].1)?))
+            },
+        )
     }
 
     fn new_path(&self, place: Place, row: usize, extension: &str) -> Vec<u8> {

@@ -1,14 +1,15 @@
 //! Exports a set or a view. A table needs one type for each column, and the parts' may differ: so the
 //! writer first gathers the rows in a pack with no name, and that is exported as any other.
 
-use dspack::{ErrorKind as ReadError, OwnedValue, Pack};
-use dspack_set::View;
 use std::path::Path;
+
+use dspack::{ErrorKind as ReadError, OwnedValue, Pack};
+use dspack_common::files::exists;
+use dspack_set::View;
 
 use super::destination::Destination;
 use super::task::{Numbering, scratch_file, scratch_folder};
 use super::{Options, Summary, check_usage, export_rows};
-use crate::output::exists;
 use crate::{Error, Result};
 
 /// As [`export`](super::export), for a set or a view.

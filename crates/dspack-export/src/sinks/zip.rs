@@ -7,9 +7,8 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 
 use super::{Content, Kind, Sink};
-use crate::Result;
-use crate::export::Task;
-use crate::export::stream::{Out, PIECE_BYTES};
+use crate::stream::{Out, PIECE_BYTES};
+use crate::{Result, Task};
 
 const MAX_32: u64 = u32::MAX as u64;
 const PLAIN_VERSION: u64 = 20;
@@ -19,7 +18,7 @@ const NAME_IS_UTF8: u64 = 1 << 11;
 const JANUARY_1980: u64 = 1 << 5 | 1;
 const REGULAR_FILE: u64 = 0o100_644 << 16;
 
-pub(in crate::export) struct Zip<'a, 'o> {
+pub(crate) struct Zip<'a, 'o> {
     task: &'a Task<'a>,
     out: &'a mut Out<'o>,
     position: u64,
@@ -37,10 +36,10 @@ fn record(signature: &[u8], fields: &[(usize, u64)]) -> Vec<u8> {
     signature.iter().copied().chain(fields.iter().flat_map(bytes)).collect()
 }
 
-/// The extra field that holds those numbers which are too great for their own.
+/// The ZIP64 extra field, with those numbers that do not fit 32 bits.
 fn zip64_field(numbers: &[u64]) -> Vec<u8> {
-    let great = numbers.iter().filter(|&&number| number >= MAX_32).map(|&number| (8, number));
-    match record(&[], &great.collect::<Vec<_>>()) {
+    let large = numbers.iter().filter(|&&number| number >= MAX_32).map(|&number| (8, number));
+    match record(&[], &large.collect::<Vec<_>>()) {
         body if body.is_empty() => body,
         body => [record(&[1, 0], &[(2, body.len() as u64)]), body].concat(),
     }

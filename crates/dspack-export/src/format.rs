@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use dspack_common::files::quoted;
+
 use super::stream::{Compression, Out};
 use super::{Options, Task, columnar, csv, files, literal};
-use crate::input::quoted;
 use crate::{Error, Result};
 
 static FORMATS: &[Format] = &[
@@ -47,9 +48,9 @@ pub(super) struct Format {
     pub name: &'static str,
     about: &'static str,
     pub writer: Writer,
-    /// It writes the pack's metadata, or itself says what it leaves out.
+    /// The format stores the pack's metadata.
     pub holds_metadata: bool,
-    /// Its usual readers take it in gzip.
+    /// Its usual readers accept a file that is compressed as a whole.
     is_compressible: bool,
 }
 
@@ -130,7 +131,7 @@ impl Format {
     }
 }
 
-/// It came from an OggZip, or has the fields of one that did.
+/// Whether the pack was converted from an OggZip, or has the same fields.
 fn is_speech_corpus(task: &Task) -> bool {
     let has = |name| task.has_column(name);
     has("text")

@@ -14,6 +14,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, FieldRef, Fields, Schema, SchemaRef};
 use dspack::quote;
 use dspack_arrow::types::leaves;
+use dspack_common::lock;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
@@ -24,8 +25,7 @@ use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 
 use self::categories::Categories;
-use super::{Table, failed};
-use crate::context::lock;
+use super::{BatchReader, library_error};
 
 /// A row group is held in memory until it is whole. It ends once it reaches either limit.
 const GROUP_BYTES: usize = 48 << 20;
@@ -52,22 +52,22 @@ enum Column {
 }
 
 /// The next batch is built while the last is encoded.
-pub(super) fn write(mut table: Table, file: &mut (dyn Write + Send)) -> crate::Result<()> {
-    for (path, field) in leaves(table.schema.fields()) {
+pub(super) fn write(mut reader: BatchReader, file: &mut (dyn Write + Send)) -> crate::Result<()> {
+    for (path, field) in leaves(reader.schema.fields()) {
         if field.dict_is_ordered() == Some(true)
-            && !table.schema.fields().iter().any(|column| *column == field)
+            && !reader.schema.fields().iter().any(|column| *column == field)
         {
             let path = quote(path);
-            table.task.warn(format!("the categories of {path} are ordered by their first use"));
+            reader.task.warn(format!("the categories of {path} are ordered by their first use"));
         }
     }
-    let schema = table.schema.clone();
+    let schema = reader.schema.clone();
     let (sender, batches) = sync_channel(0);
     thread::scope(|scope| {
         let encoder =
             thread::Builder::new().spawn_scoped(scope, || encode(schema, batches, file))?;
         let built = loop {
-            match table.next_batch() {
+            match reader.next_batch() {
                 Ok(batch) => {
                     let is_last = batch.is_none();
                     if sender.send(batch).is_err() || is_last {
@@ -80,14 +80,14 @@ pub(super) fn write(mut table: Table, file: &mut (dyn Write + Send)) -> crate::R
         drop(sender);
         let encoded = encoder.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         built.and(encoded.map_err(|error| match error {
-            ParquetError::External(error) => failed(error),
-            other => failed(other),
+            ParquetError::External(error) => library_error(error),
+            other => library_error(other),
         }))
     })
 }
 
 /// `None` ends the batches. Without it the file gets no footer, so that no reader of a pipe takes
-/// a failed export for a whole one.
+/// a library_error export for a whole one.
 fn encode(
     schema: SchemaRef,
     batches: Receiver<Option<RecordBatch>>,

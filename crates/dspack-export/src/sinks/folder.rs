@@ -5,17 +5,18 @@ use std::io::ErrorKind::{AlreadyExists, InvalidFilename, InvalidInput};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
+use dspack_common::files::{folder_of, quoted};
+use dspack_common::wtf8;
+
 use super::sync::TreeSync;
 use super::{Content, Kind, Sink};
-use crate::export::stream::Metered;
-use crate::input::{folder_of, quoted};
-use crate::syntax::wtf8;
+use crate::stream::ProgressWriter;
 use crate::{ErrorKind, Progress, Result};
 
-pub(in crate::export) struct Folder<'a> {
+pub(crate) struct Folder<'a> {
     root: &'a Path,
     progress: &'a Progress,
-    /// Of the latest file.
+    /// The folder of the latest file, which exists.
     parent: PathBuf,
     files: u64,
     tree: TreeSync<'a>,
@@ -34,7 +35,7 @@ impl<'a> Folder<'a> {
         }
         self.files += 1;
         // This fails where the filesystem takes two names for one, as when it ignores case.
-        let mut file = Metered { file: File::create_new(path)?, progress: self.progress };
+        let mut file = ProgressWriter { file: File::create_new(path)?, progress: self.progress };
         content.each_piece(|piece| Ok(file.write_all(piece)?))
     }
 }

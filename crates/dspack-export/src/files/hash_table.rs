@@ -2,8 +2,7 @@
 
 use std::io::{Cursor, Read, Seek, SeekFrom, Write};
 
-use crate::Result;
-use crate::export::Task;
+use crate::{Result, Task};
 
 const SLOT_BYTES: u64 = 32;
 const FIRST_SLOTS: u64 = 1 << 10;
@@ -15,7 +14,7 @@ trait Store: Read + Write + Seek {}
 impl<T: Read + Write + Seek> Store for T {}
 
 /// Maps 128-bit hashes to 128-bit values. A slot of zeros is free.
-pub(super) struct Table<'a> {
+pub(super) struct HashTable<'a> {
     task: &'a Task<'a>,
     store: Box<dyn Store>,
     /// A power of two.
@@ -28,7 +27,7 @@ fn decode(slot: &[u8; SLOT_BYTES as usize]) -> [u128; 2] {
     [halves[0], halves[1]].map(u128::from_le_bytes)
 }
 
-impl<'a> Table<'a> {
+impl<'a> HashTable<'a> {
     pub fn new(task: &'a Task) -> Result<Self> {
         Self::with_slots(task, FIRST_SLOTS)
     }
@@ -90,7 +89,7 @@ impl<'a> Table<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::export::Options;
+    use crate::Options;
 
     #[test]
     fn keeps_every_entry_as_it_grows_and_on_disk() {
@@ -100,7 +99,7 @@ mod tests {
         let (pack, options) = (dspack::Pack::open(&path).unwrap(), Options::default());
         let task = Task::new(&pack, None, &path, &options);
         for slots in [FIRST_SLOTS, 2 * MAX_SLOTS_IN_MEMORY] {
-            let mut table = Table::with_slots(&task, slots).unwrap();
+            let mut table = HashTable::with_slots(&task, slots).unwrap();
             let mut random = fastrand::Rng::with_seed(1);
             // The first few all want the last slot, and so wrap around.
             let last = (0..4).map(|number| u128::MAX - 2 * number);

@@ -6,11 +6,10 @@ use std::io;
 use std::path::Path;
 
 use dspack::Pack;
+use dspack_common::files::{FileId, exists, folder_of, quoted};
 use dspack_write::series::{Claim, keep_in_place, put_in_place, remove_stale, sync_file};
 
 use super::stream::Out;
-use crate::input::{folder_of, quoted};
-use crate::output::{FileId, exists};
 use crate::{Error, ErrorKind, Progress, Result};
 
 /// The name of the output while it lies in its work folder.
@@ -43,7 +42,7 @@ impl<'a> Destination<'a> {
         write: impl FnOnce(&mut Out) -> Result<()>,
     ) -> Result<()> {
         if self.is_stdout() {
-            return write(&mut io::stdout()).map_err(|error| self.blame(error));
+            return write(&mut io::stdout()).map_err(|error| self.name_output(error));
         }
         let ends_like_folder = self.path.to_string_lossy().ends_with(std::path::is_separator);
         if ends_like_folder || fs::metadata(self.path).is_ok_and(|it| !it.is_file()) {
@@ -61,12 +60,12 @@ impl<'a> Destination<'a> {
                 write(&mut file)?;
                 Ok(sync_file(&file)?)
             });
-        written.map_err(|error| self.blame(error))?;
+        written.map_err(|error| self.name_output(error))?;
         progress.check()?;
         put_in_place(&unfinished, folder, self.path, self.overwrite).map_err(|error| {
             match error.kind() {
                 io::ErrorKind::AlreadyExists => exists(self.path),
-                _ => self.blame(error.into()),
+                _ => self.name_output(error.into()),
             }
         })
     }
@@ -82,9 +81,9 @@ impl<'a> Destination<'a> {
         }
         // Without its final slash, which would hide a file of that name.
         let path = self.path.components().as_path();
-        let is_there = fs::symlink_metadata(path).is_ok();
+        let is_existing = fs::symlink_metadata(path).is_ok();
         remove_stale(path, self.name());
-        if is_there && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
+        if is_existing && !fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none()) {
             return Err(Error::usage(format!(
                 "{} exists, and is not an empty folder",
                 self.label()
@@ -92,15 +91,18 @@ impl<'a> Destination<'a> {
             .with_hint("remove it or choose another output; `--overwrite` is for single files"));
         }
         // An empty folder is kept, since it may be a mount point or the current folder.
-        let home = if is_there { path } else { folder_of(path) };
+        let home = if is_existing { path } else { folder_of(path) };
         let work = Claim::new(home, self.name()).map_err(|error| cannot_start(error, home))?;
         let unfinished = work.join(UNFINISHED);
         let written = fs::create_dir(&unfinished).map_err(Error::from);
-        written.and_then(|()| write(&unfinished)).map_err(|error| self.blame(error))?;
+        written.and_then(|()| write(&unfinished)).map_err(|error| self.name_output(error))?;
         progress.check()?;
-        let renamed =
-            if is_there { move_entries(&unfinished, path) } else { fs::rename(&unfinished, path) };
-        renamed.and_then(|()| keep_in_place(home)).map_err(|error| self.blame(error.into()))
+        let renamed = if is_existing {
+            move_entries(&unfinished, path)
+        } else {
+            fs::rename(&unfinished, path)
+        };
+        renamed.and_then(|()| keep_in_place(home)).map_err(|error| self.name_output(error.into()))
     }
 
     fn name(&self) -> &OsStr {
@@ -111,8 +113,8 @@ impl<'a> Destination<'a> {
         if self.is_stdout() { "standard output".into() } else { quoted(self.path) }
     }
 
-    /// Faults of the pack are of another kind, and name it themselves.
-    fn blame(&self, error: Error) -> Error {
+    /// Only I/O errors are the output's. Errors in reading name the pack already.
+    fn name_output(&self, error: Error) -> Error {
         match error.kind() {
             ErrorKind::Io(_) => error.during(format!("cannot write to {}", self.label())),
             _ => error,
@@ -129,7 +131,7 @@ fn cannot_start(error: io::Error, folder: &Path) -> Error {
 }
 
 fn move_entries(from: &Path, to: &Path) -> io::Result<()> {
-    // Some filesystems pass over entries when others are removed during the listing.
+    // Some filesystems skip entries when others are removed during the listing.
     while fs::read_dir(from)?.next().is_some() {
         for entry in fs::read_dir(from)? {
             let name = entry?.file_name();

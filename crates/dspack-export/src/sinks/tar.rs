@@ -3,17 +3,17 @@
 //! The `tar` crate's `Builder` is not used, since it would give an end mark to an export that
 //! failed, which in a pipe would then look whole.
 
+use dspack_common::wtf8;
 use tar::{EntryType, Header};
 
 use super::{Content, Kind, Sink};
 use crate::Result;
-use crate::archive::tar::BLOCK;
-use crate::export::stream::Out;
-use crate::syntax::wtf8;
+use crate::stream::Out;
 
+const BLOCK: usize = 512;
 const NAME_BYTES: usize = 100;
 
-pub(in crate::export) struct Tar<'a, 'o>(pub &'a mut Out<'o>);
+pub(crate) struct Tar<'a, 'o>(pub &'a mut Out<'o>);
 
 impl Tar<'_, '_> {
     fn member(&mut self, name: &[u8], kind: EntryType, content: Content) -> Result<()> {

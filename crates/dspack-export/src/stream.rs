@@ -22,7 +22,7 @@ pub(super) enum Compression {
 }
 
 impl Compression {
-    /// What the name asks for, and the rest of the name in lower case.
+    /// The compression that the extension asks for, and the name without it, in lower case.
     pub fn of(path: &Path) -> Result<(Self, String)> {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         Ok(match name.rsplit_once('.') {
@@ -44,7 +44,7 @@ impl Compression {
         progress: &Progress,
         write: impl FnOnce(&mut Out) -> Result<()>,
     ) -> Result<()> {
-        let file = Metered { file, progress };
+        let file = ProgressWriter { file, progress };
         let mut file = match self {
             Self::None => buffered(file, write)?,
             Self::Gzip => buffered(flate2::write::GzEncoder::new(file, Default::default()), write)?
@@ -69,12 +69,12 @@ fn buffered<W: Write + Send>(inner: W, write: impl FnOnce(&mut Out) -> Result<()
 }
 
 /// Counts what is written, and stops a cancelled export in the middle of a large payload too.
-pub(super) struct Metered<'a, W> {
+pub(super) struct ProgressWriter<'a, W> {
     pub file: W,
     pub progress: &'a Progress,
 }
 
-impl<W: Write> Write for Metered<'_, W> {
+impl<W: Write> Write for ProgressWriter<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.progress.check()?;
         let len = self.file.write(bytes)?;
@@ -87,7 +87,7 @@ impl<W: Write> Write for Metered<'_, W> {
     }
 }
 
-/// Hands on a payload piece by piece, checked against its checksums.
+/// Gives `take` a payload piece by piece, checked against its checksums.
 pub(super) fn each_piece(
     payload: Payload,
     mut take: impl FnMut(&[u8]) -> Result<()>,

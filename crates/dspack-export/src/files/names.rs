@@ -3,11 +3,10 @@
 use dspack::{Location, Payload, quote};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
+use super::hash_table::HashTable;
 use super::path;
-use super::table::Table;
-use crate::Result;
-use crate::export::sinks::Kind;
-use crate::export::{Loss, Place, Task};
+use crate::sinks::Kind;
+use crate::{Loss, Place, Result, Task};
 
 const UNSAFE: Loss = Loss {
     cause: "the path is not safe to write",
@@ -21,36 +20,37 @@ const TAKEN: Loss = Loss {
 };
 const REPEATED: &str = "files with an earlier one's path, which they replace when extracted";
 
-/// What the table has for a folder, and for a file whose content is not compared.
+/// The table maps a path to its payload's identity, or to these: a folder, and a file whose content
+/// equals no other.
 const FOLDER: u128 = u128::MAX;
 const UNIQUE: u128 = u128::MAX - 1;
 /// Bytes up to this length lie in some columns with a location, and in others without.
 const HASHED_BYTES: usize = 64;
 const OFFSET_BITS: u32 = 48;
 
-pub(super) struct Names<'a> {
+pub(super) struct UniquePaths<'a> {
     task: &'a Task<'a>,
     kind: Kind,
     /// A path may be written again, which only an archive allows.
     pub allows_repeats: bool,
-    table: Table<'a>,
+    table: HashTable<'a>,
     /// The hash of the latest file's folder, which is in the table.
     folder: u128,
 }
 
 /// Where a file goes.
-pub(super) struct Claim {
+pub(super) struct AssignedPath {
     pub path: Vec<u8>,
     /// False if the same content is there already.
     pub is_new: bool,
 }
 
-enum Found {
-    Nothing,
-    Same,
+enum Collision {
+    None,
+    SameContent,
     OtherFile,
     /// A folder is needed where a file is, or the reverse.
-    Conflict,
+    FileAndFolder,
 }
 
 pub(super) fn shown(path: &[u8]) -> String {
@@ -64,39 +64,39 @@ pub(super) fn safe(task: &Task, place: Place, wanted: &[u8], kind: Kind) -> Resu
     Ok(path::repaired(wanted, kind))
 }
 
-impl<'a> Names<'a> {
+impl<'a> UniquePaths<'a> {
     pub fn new(task: &'a Task, kind: Kind) -> Result<Self> {
-        Ok(Self { task, kind, allows_repeats: false, table: Table::new(task)?, folder: 0 })
+        Ok(Self { task, kind, allows_repeats: false, table: HashTable::new(task)?, folder: 0 })
     }
 
     /// Finds the path for a file that is wanted at `wanted`.
-    pub fn claim(
+    pub fn assign(
         &mut self,
         place: Place,
         wanted: &[u8],
         content: Option<Payload>,
-    ) -> Result<Claim> {
+    ) -> Result<AssignedPath> {
         let mut path = safe(self.task, place, wanted, self.kind)?;
         let identity = content.map_or(Ok(UNIQUE), |payload| self.identity(payload))?;
         let mut found = self.insert(&path, identity)?;
-        if self.allows_repeats && matches!(found, Found::Same | Found::OtherFile) {
+        if self.allows_repeats && matches!(found, Collision::SameContent | Collision::OtherFile) {
             self.task.change(place, REPEATED);
-            found = Found::Nothing;
+            found = Collision::None;
         }
         let cause = match found {
-            Found::Nothing => return Ok(Claim { path, is_new: true }),
-            Found::Same => return Ok(Claim { path, is_new: false }),
-            Found::OtherFile => "is that of another file too",
-            Found::Conflict => "needs a folder where a file is, or the reverse",
+            Collision::None => return Ok(AssignedPath { path, is_new: true }),
+            Collision::SameContent => return Ok(AssignedPath { path, is_new: false }),
+            Collision::OtherFile => "is that of another file too",
+            Collision::FileAndFolder => "needs a folder where a file is, or the reverse",
         };
         self.task.lose_because(place, &TAKEN, format_args!("the path {} {cause}", shown(&path)))?;
-        if matches!(found, Found::Conflict) {
+        if matches!(found, Collision::FileAndFolder) {
             path = path::parts(&path).collect::<Vec<_>>().join(&b'_');
         }
         loop {
             path = path::numbered(&path, self.task.shown(place).row);
-            if matches!(self.insert(&path, identity)?, Found::Nothing) {
-                return Ok(Claim { path, is_new: true });
+            if matches!(self.insert(&path, identity)?, Collision::None) {
+                return Ok(AssignedPath { path, is_new: true });
             }
         }
     }
@@ -128,7 +128,7 @@ impl<'a> Names<'a> {
         Ok(a.len() == b.len() && a.as_bytes()? == b.as_bytes()?)
     }
 
-    fn insert(&mut self, path: &[u8], identity: u128) -> Result<Found> {
+    fn insert(&mut self, path: &[u8], identity: u128) -> Result<Collision> {
         let mut hasher = Xxh3Default::new();
         let hash = |part| {
             hasher.update(part);
@@ -140,16 +140,16 @@ impl<'a> Names<'a> {
         if let Some(&parent) = hashes.last().filter(|&&parent| parent != self.folder) {
             for folder in hashes {
                 if self.table.get_or_insert(folder, FOLDER)?.is_some_and(|found| found != FOLDER) {
-                    return Ok(Found::Conflict);
+                    return Ok(Collision::FileAndFolder);
                 }
             }
             self.folder = parent;
         }
         Ok(match self.table.get_or_insert(file, identity)? {
-            None => Found::Nothing,
-            Some(FOLDER) => Found::Conflict,
-            Some(other) if self.has_same_content(other, identity)? => Found::Same,
-            Some(_) => Found::OtherFile,
+            None => Collision::None,
+            Some(FOLDER) => Collision::FileAndFolder,
+            Some(other) if self.has_same_content(other, identity)? => Collision::SameContent,
+            Some(_) => Collision::OtherFile,
         })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A backslash counts as a separator, since the output may be unpacked on Windows.
 
-use crate::export::sinks::Kind;
+use crate::sinks::Kind;
 
 /// A ZIP takes up to 65,535 bytes, of which an OggZip's own folder and a suffix need some.
 const MAX_BYTES: usize = 60_000;
@@ -12,7 +12,7 @@ pub(super) fn is_separator(c: &u8) -> bool {
     matches!(c, b'/' | b'\\')
 }
 
-/// The parts that lead somewhere.
+/// The components, without empty ones and `.`.
 pub(super) fn parts(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(is_separator).filter(|part| !matches!(*part, b"" | b"."))
 }
@@ -22,7 +22,7 @@ pub(super) fn fault(path: &[u8], kind: Kind) -> Option<&'static str> {
     let last = path.rsplit(is_separator).next().unwrap_or_default();
     if path.first().is_some_and(is_separator) || parts(path).next().is_some_and(has_drive) {
         Some("is absolute")
-    } else if parts(path).any(leads_up) {
+    } else if parts(path).any(is_parent) {
         Some("has `..` in it")
     } else if matches!(last, b"" | b".") {
         Some("names no file")
@@ -38,7 +38,7 @@ pub(super) fn fault(path: &[u8], kind: Kind) -> Option<&'static str> {
 /// A path without a [`fault`] that looks like `path`.
 pub(super) fn repaired(path: &[u8], kind: Kind) -> Vec<u8> {
     let repair = |(index, part): (usize, &[u8])| match writable(part, kind) {
-        part if leads_up(&part) => b"__".to_vec(),
+        part if is_parent(&part) => b"__".to_vec(),
         part if index == 0 && has_drive(&part) => [&part[..1], b"_", &part[2..]].concat(),
         part => part,
     };
@@ -60,7 +60,7 @@ fn has_drive(part: &[u8]) -> bool {
 }
 
 /// Windows drops spaces from the end of a name.
-fn leads_up(part: &[u8]) -> bool {
+fn is_parent(part: &[u8]) -> bool {
     part.trim_ascii_end() == b".."
 }
 

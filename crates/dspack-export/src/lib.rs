@@ -1,7 +1,7 @@
 //! Writes a pack's rows in another format, as `dspack export` does.
 //!
 //! ```no_run
-//! use dspack_convert::export::{Options, export};
+//! use dspack_export::{Options, export};
 //!
 //! let pack = dspack::Pack::open("train.dspack")?;
 //! let mut options = Options::default();
@@ -10,6 +10,10 @@
 //! summary.warnings.iter().for_each(|warning| eprintln!("{warning}"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! The Cargo feature `parquet`, which is on by default, adds that format.
+
+#![forbid(unsafe_code)]
 
 mod columnar;
 mod csv;
@@ -30,13 +34,12 @@ use std::path::Path;
 
 use destination::Destination;
 use dspack::{DataType, Pack};
+pub use dspack_common::{Error, ErrorKind, Progress, Result};
 pub use format::formats;
 use format::{Format, Writer};
 use stream::Compression;
 use task::{Loss, Numbering, Place, Task};
 pub use view::export_view;
-
-use crate::{Error, Progress, Result};
 
 /// What to export. The default is every row and field, in the format that the output's name says.
 #[derive(Clone, Debug, Default)]

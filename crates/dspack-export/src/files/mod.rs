@@ -1,10 +1,10 @@
 //! The exports that are made of files. A layout says which files a row gives, and a sink holds them.
 
+mod hash_table;
 mod names;
 mod oggzip;
 mod path;
 mod samples;
-mod table;
 mod tree;
 
 use std::path::Path;
@@ -17,15 +17,15 @@ use super::stream::Out;
 use crate::Result;
 
 pub(super) fn zip(task: &Task, out: &mut Out) -> Result<()> {
-    as_it_came(task, &mut Zip::new(task, out)?)
+    samples_or_tree(task, &mut Zip::new(task, out)?)
 }
 
 pub(super) fn tar(task: &Task, out: &mut Out) -> Result<()> {
-    as_it_came(task, &mut Tar(out))
+    samples_or_tree(task, &mut Tar(out))
 }
 
 pub(super) fn dir(task: &Task, folder: &Path) -> Result<()> {
-    as_it_came(task, &mut Folder::new(folder, &task.options.progress)?)
+    samples_or_tree(task, &mut Folder::new(folder, &task.options.progress)?)
 }
 
 pub(super) fn webdataset(task: &Task, out: &mut Out) -> Result<()> {
@@ -36,7 +36,7 @@ pub(super) fn oggzip(task: &Task, out: &mut Out) -> Result<()> {
     oggzip::write(task, &mut Zip::new(task, out)?)
 }
 
-fn as_it_came(task: &Task, sink: &mut dyn Sink) -> Result<()> {
+fn samples_or_tree(task: &Task, sink: &mut dyn Sink) -> Result<()> {
     if task.has_column(samples::KEY) { samples::write(task, sink) } else { tree::write(task, sink) }
 }
 

@@ -40,26 +40,26 @@ pub(super) fn parquet(_: &Task, _: &mut (dyn Write + Send)) -> Result<()> {
 
 #[cfg(feature = "parquet")]
 pub(super) fn parquet(task: &Task, file: &mut (dyn Write + Send)) -> Result<()> {
-    parquet::write(Table::new(task, true)?, file)
+    parquet::write(BatchReader::new(task, true)?, file)
 }
 
 /// Not compressed, so that readers can map it.
 pub(super) fn arrow(task: &Task, file: &mut (dyn Write + Send)) -> Result<()> {
-    let mut table = Table::new(task, false)?;
-    let mut writer = FileWriter::try_new(file, &table.schema).map_err(failed)?;
-    while let Some(batch) = table.next_batch()? {
-        writer.write(&batch).map_err(failed)?;
+    let mut reader = BatchReader::new(task, false)?;
+    let mut writer = FileWriter::try_new(file, &reader.schema).map_err(library_error)?;
+    while let Some(batch) = reader.next_batch()? {
+        writer.write(&batch).map_err(library_error)?;
     }
-    writer.finish().map_err(failed)
+    writer.finish().map_err(library_error)
 }
 
-struct Table<'a> {
+struct BatchReader<'a> {
     task: &'a Task<'a>,
     export: Export<'a>,
     schema: SchemaRef,
 }
 
-impl<'a> Table<'a> {
+impl<'a> BatchReader<'a> {
     fn new(task: &'a Task<'a>, for_parquet: bool) -> Result<Self> {
         let (pack, names, rows) = (task.pack, task.fields, task.rows.clone());
         let (source, dictionaries) = source_schema(pack)?;
@@ -76,7 +76,7 @@ impl<'a> Table<'a> {
         let options = RecordBatchOptions::new().with_row_count(Some(len));
         RecordBatch::try_new_with_options(self.schema.clone(), columns, &options)
             .map(Some)
-            .map_err(failed)
+            .map_err(library_error)
     }
 }
 
@@ -164,7 +164,7 @@ fn needs_json_text(task: &Task, place: Place, found: &str) -> Error {
 }
 
 /// The library wraps the errors of the output, which may be ours.
-fn failed(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+fn library_error(error: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
     let error = match error.into().downcast::<ArrowError>() {
         Ok(error) => match *error {
             ArrowError::IoError(_, error) => return error.into(),

@@ -5,13 +5,12 @@ use std::path::Path;
 
 use dspack::{Key, Payload, Value};
 
-use super::names::Names;
+use super::names::UniquePaths;
 use super::{extension, path, position, text_of, text_value};
-use crate::export::literal::Literal;
-use crate::export::sinks::{Content, Kind, Sink};
-use crate::export::task::Fields;
-use crate::export::{Loss, Place, Task, segment};
-use crate::{Error, Result};
+use crate::literal::Literal;
+use crate::sinks::{Content, Kind, Sink};
+use crate::task::Fields;
+use crate::{Error, Loss, Place, Result, Task, segment};
 
 const ADDED: &str = "values that RETURNN needs, added to the index";
 const SECOND_PAYLOAD: Loss = Loss {
@@ -43,23 +42,23 @@ pub(super) fn write(task: &Task, sink: &mut dyn Sink) -> Result<()> {
             .with_hint("choose some rows, or another format"));
     }
     let mut index = BufWriter::with_capacity(64 << 10, task.scratch_file()?);
-    let mut corpus = Corpus { task, name, names: Names::new(task, Kind::Zip)?, sink };
+    let mut writer = OggZipWriter { task, name, names: UniquePaths::new(task, Kind::Zip)?, sink };
     index.write_all(b"[\n")?;
-    task.each_row(|row, fields| corpus.row(row, fields, &mut index))?;
+    task.each_row(|row, fields| writer.row(row, fields, &mut index))?;
     index.write_all(b"]\n")?;
     index.flush()?;
     sink.add(format!("{name}.txt").as_bytes(), Content::File(index.get_ref()))?;
     sink.finish()
 }
 
-struct Corpus<'a, 's> {
+struct OggZipWriter<'a, 's> {
     task: &'a Task<'a>,
     name: &'a str,
-    names: Names<'a>,
+    names: UniquePaths<'a>,
     sink: &'s mut dyn Sink,
 }
 
-impl Corpus<'_, '_> {
+impl OggZipWriter<'_, '_> {
     fn row(&mut self, row: usize, fields: &mut Fields, index: &mut impl Write) -> Result<()> {
         let place = |field| Place { row, field };
         let audio = self.take_audio(row, fields)?;
@@ -67,7 +66,7 @@ impl Corpus<'_, '_> {
         if get("text").and_then(text_of).is_none() {
             return Err(missing(self.task, place("text"), "a string"));
         }
-        let (file, tag);
+        let (file, seq_name);
         let mut entry = fields.clone();
         let mut set = |name: &'static str, value| match position(&entry, name) {
             Some(index) => entry[index].1 = value,
@@ -86,8 +85,8 @@ impl Corpus<'_, '_> {
             _ => return Err(missing(self.task, place("duration"), "a number")),
         }
         if get("seq_name").is_none() && get("file").is_none() {
-            tag = self.tag(row)?;
-            set("seq_name", text_value(&tag));
+            seq_name = self.seq_name(row)?;
+            set("seq_name", text_value(&seq_name));
         }
         if let Some(audio) = audio {
             let wav = segment::cut(self.task, place("audio"), audio)?;
@@ -105,7 +104,7 @@ impl Corpus<'_, '_> {
                     format!("{number}.{}", extension(audio)?.unwrap_or("bin")).into_bytes()
                 }
             };
-            file = self.names.claim(place("file"), &wanted, wav.is_none().then_some(audio))?;
+            file = self.names.assign(place("file"), &wanted, wav.is_none().then_some(audio))?;
             if file.is_new {
                 let member = [self.name.as_bytes(), b"/", &file.path].concat();
                 let content = wav.as_deref().map_or(Content::Payload(&[], audio), Content::Bytes);
@@ -136,7 +135,7 @@ impl Corpus<'_, '_> {
     }
 
     /// The row's key, or else its number.
-    fn tag(&self, row: usize) -> Result<Vec<u8>> {
+    fn seq_name(&self, row: usize) -> Result<Vec<u8>> {
         let key = self.task.pack.primary_key().ok().map(|table| table.key_of(row)).transpose()?;
         Ok(match key.flatten() {
             Some(Key::Text(text)) => text.into(),
