@@ -42,7 +42,7 @@ fn is_written<T, E>(result: Result<T, E>, path: &Path) -> bool {
 fn inspect(set: &PackSet) -> dspack::Result<()> {
     let stats = Stats::of(set, drop)?;
     stats.lines(str::to_owned);
-    stats.json(&mut dspack::json::Json::new(false))?;
+    stats.json(&mut dspack_common::json::Json::new(false))?;
     dspack_inspect::report::report(set, &stats, "title", 3).map(drop)
 }
 

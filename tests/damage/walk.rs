@@ -2,11 +2,11 @@
 
 use std::fmt::{self, Write};
 
-use dspack::json::Json;
 use dspack::{
     BufferRole, ColumnType, DataType, ErrorKind, Field, KeyTable, ListOf, Number, Pack, Payload,
     Result, Tensor, Value,
 };
+use dspack_common::json::Json;
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 /// Of each column, so many slots are read.

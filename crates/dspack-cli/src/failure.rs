@@ -64,7 +64,7 @@ impl From<io::Error> for Failure {
 
 impl From<dspack::Error> for Failure {
     fn from(error: dspack::Error) -> Self {
-        Self { hint: error.hint().map(Into::into), ..Self::data(error) }
+        Self { hint: dspack_common::hint(&error).map(Into::into), ..Self::data(error) }
     }
 }
 

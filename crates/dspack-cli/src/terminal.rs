@@ -3,8 +3,8 @@
 use std::io::{self, BufWriter, Write};
 
 use clap::error::{ContextKind, ContextValue};
-use dspack::json::is_unsafe;
-pub(crate) use dspack::json::printable;
+use dspack::is_unsafe;
+pub(crate) use dspack::printable;
 
 /// Writes a line to standard error. A closed stream is ignored.
 pub(crate) fn say(line: impl AsRef<str>) {

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display};
 use std::io;
 
+use dspack::ErrorKind as ReadError;
 use dspack_write::{ErrorKind as WriteError, Origin};
 
 /// The result of a conversion or an export, or of a part of one.
@@ -204,10 +205,25 @@ impl From<Error> for io::Error {
     }
 }
 
+/// What a user can do about an error of the reader.
+pub fn hint(error: &dspack::Error) -> Option<&'static str> {
+    match error.kind() {
+        ReadError::NotAPack => Some("make a pack of it with `dspack convert`"),
+        ReadError::WrongLength { .. } | ReadError::Damaged(_) => {
+            Some("copy the file again, or rerun `dspack convert`")
+        }
+        ReadError::Unsupported(_) => Some("upgrade dspack"),
+        ReadError::NoSuchTable { name: None, .. } => Some("convert with `--key FIELD`"),
+        ReadError::NoSuchTable { .. } => Some("convert with `--index FIELD`"),
+        ReadError::Other { hint, .. } => *hint,
+        _ => None,
+    }
+}
+
 impl From<dspack::Error> for Error {
     fn from(error: dspack::Error) -> Self {
         let mut ours = Self::data(&error);
-        ours.0.hint = error.hint().map(Into::into);
+        ours.0.hint = hint(&error).map(Into::into);
         ours
     }
 }

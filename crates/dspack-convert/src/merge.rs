@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use dspack::{ContentId, FieldPath, OwnedValue, Pack, Part, order_parts};
+use dspack::{ContentId, FieldPath, OwnedValue, Pack, Part};
 use dspack_common::arrow_metadata;
+use dspack_set::order_parts;
 use dspack_set::{PackSet, listing};
 use dspack_write::series::Original;
 use dspack_write::{ErrorKind as WriteError, Key, OnDuplicate, Origin, Rows, Writer};

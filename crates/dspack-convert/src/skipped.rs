@@ -1,10 +1,10 @@
 //! The list of rows that `--on-error skip` left out.
 
-use std::fmt::Write as _;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::PathBuf;
 
+use dspack_common::json::Json;
 use dspack_write::series::{put_in_place, sync_file, sync_folder};
 
 use crate::output::{Output, cannot_write};
@@ -23,24 +23,15 @@ impl Skips {
     pub fn push(&mut self, source: &str, error: &Error) {
         self.count += 1;
         self.first.get_or_insert_with(|| format!("`{source}`, {error}"));
-        let [source, place, cause] = [source, error.place(), error.cause()].map(json_string);
-        let _ = writeln!(
-            self.json_lines,
-            r#"{{"source": {source}, "place": {place}, "error": {cause}}}"#
-        );
+        let mut json = Json::new(true);
+        let _ = json.object(|json| {
+            json.text_field("source", source);
+            json.text_field("place", error.place());
+            json.text_field("error", error.cause());
+            Ok(())
+        });
+        self.json_lines.extend([json.as_text(), "\n"]);
     }
-}
-
-fn json_string(text: &str) -> String {
-    let mut json = String::from('"');
-    for c in text.chars() {
-        match c {
-            '"' | '\\' => json.extend(['\\', c]),
-            c if c.is_control() => json += &format!("\\u{:04x}", u32::from(c)),
-            c => json.push(c),
-        }
-    }
-    json + "\""
 }
 
 /// All skipped rows. Their list gets its name only when the pack is in place.

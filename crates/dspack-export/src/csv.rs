@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 
 use dspack::{DataType, Value};
+use dspack_common::json;
 
-use super::literal::{Literal, json_text};
+use super::literal::Literal;
 use super::stream::Out;
 use super::text::logical_text;
 use super::{Loss, Place, Task};
@@ -90,7 +91,10 @@ fn columns(task: &Task) -> Result<Vec<String>> {
 }
 
 fn name_as_text(name: Value<'_>) -> Result<Cow<'_, str>> {
-    name.as_str().map_or_else(|| json_text(name).map(Cow::Owned), |text| Ok(text.into()))
+    match name.as_str() {
+        Some(text) => Ok(text.into()),
+        None => Ok(json::to_string(name)?.into()),
+    }
 }
 
 fn column_name<'a>(task: &Task, row: usize, name: Value<'a>) -> Result<Cow<'a, str>> {

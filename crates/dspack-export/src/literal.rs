@@ -1,9 +1,10 @@
-//! Values as JSON or as Python literals, streamed, with a note of each that changes its form.
+//! Streams values as plain JSON or Python literals, and reports each that changes its form. Escapes
+//! and other spellings come from `dspack_common::json`.
 
 use std::io::Write;
 
-use dspack::json::Json;
 use dspack::{Payload, Scalar, Tensor, Value};
+use dspack_common::json;
 
 use super::stream::{Out, each_piece};
 use super::task::Fields;
@@ -109,7 +110,7 @@ impl<'a, W: Write + ?Sized> Literal<'a, W> {
                 self.note("times and decimals written as text");
                 self.value(Value::Str(&logical_text(logical, value)))
             }
-            _ => self.put(&json_text(value)?),
+            _ => self.put(&json::to_string(value)?),
         }
     }
 
@@ -121,7 +122,7 @@ impl<'a, W: Write + ?Sized> Literal<'a, W> {
             }
             _ => {
                 self.note("keys that are not text, written as their JSON");
-                self.value(Value::Str(&json_text(name)?))?;
+                self.value(Value::Str(&json::to_string(name)?))?;
             }
         }
         self.put(": ")?;
@@ -131,7 +132,7 @@ impl<'a, W: Write + ?Sized> Literal<'a, W> {
     fn float(&mut self, value: f64) -> Result<()> {
         match (self.is_python, value.is_finite()) {
             (false, true) => Ok(write!(self.out, "{value:?}")?),
-            (false, false) => self.put(&json_text(Value::Float(value))?),
+            (false, false) => self.put(&json::to_string(Value::Float(value))?),
             // RETURNN takes no exponent, and a number without a point for an integer.
             (true, true) => {
                 Ok(write!(self.out, "{value}{}", if value.fract() == 0.0 { ".0" } else { "" })?)
@@ -148,13 +149,9 @@ impl<'a, W: Write + ?Sized> Literal<'a, W> {
     }
 
     fn bytes(&mut self, payload: Payload) -> Result<()> {
-        const DIGITS: &[u8; 16] = b"0123456789abcdef";
         self.note(BYTES_AS_HEX);
         self.put("{\"$bytes\": \"")?;
-        each_piece(payload, |piece| {
-            let pair = |byte: &u8| [byte >> 4, byte & 15].map(|digit| DIGITS[usize::from(digit)]);
-            Ok(self.out.write_all(piece.iter().map(pair).collect::<Vec<_>>().as_flattened())?)
-        })?;
+        each_piece(payload, |piece| Ok(self.out.write_all(&json::hex_digits(piece))?))?;
         self.put("\"")?;
         let range = segment::range(payload)?;
         if !range.is_empty() {
@@ -237,11 +234,4 @@ impl<'a, W: Write + ?Sized> Literal<'a, W> {
 fn needs_no_escape(text: &str) -> bool {
     // Without an early exit it is vectorised.
     text.bytes().fold(true, |ok, c| ok & matches!(c, b' '..=b'~') & (c != b'"') & (c != b'\\'))
-}
-
-/// What `dspack cat --hex` prints.
-pub(super) fn json_text(value: Value) -> Result<String> {
-    let mut json = Json::new(true);
-    json.value(value)?;
-    Ok(json.into_text())
 }

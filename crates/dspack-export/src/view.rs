@@ -57,7 +57,7 @@ type Metadata = Vec<(String, OwnedValue)>;
 fn metadata(view: &View) -> Result<(Metadata, Option<String>)> {
     match view.set(0).metadata() {
         Ok(metadata) => Ok((metadata, None)),
-        Err(error) if matches!(error.kind(), ReadError::BadSet(_)) => {
+        Err(error) if matches!(error.kind(), ReadError::Other { .. }) => {
             Ok((Vec::new(), Some("metadata left out, since the parts differ in it".into())))
         }
         Err(error) => Err(Error::from(error)),

@@ -162,7 +162,7 @@ impl From<dspack::Error> for Fault {
     #[cold]
     fn from(error: dspack::Error) -> Self {
         match error.kind() {
-            dspack::ErrorKind::Damaged(what) => Self::Misfit(match error.hint() {
+            dspack::ErrorKind::Damaged(what) => Self::Misfit(match dspack_common::hint(&error) {
                 Some(hint) => format!("the pack is damaged: {what}; {hint}"),
                 None => format!("the pack is damaged: {what}"),
             }),

@@ -1,7 +1,6 @@
 //! The capsules of Arrow's PyCapsule interface.
 
-use dspack::json::printable;
-use dspack::{ErrorKind, Pack};
+use dspack::{ErrorKind, Pack, printable};
 use dspack_arrow::{Batches, Rows};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;

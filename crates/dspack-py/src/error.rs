@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::io;
 
-use dspack::json::printable;
+use dspack::printable;
 use pyo3::exceptions::{
     PyException, PyFileExistsError, PyIndexError, PyKeyError, PyKeyboardInterrupt, PyOSError,
     PyTypeError, PyValueError,
@@ -41,7 +41,7 @@ pub(crate) fn from_read(error: dspack::Error) -> PyErr {
         WrongType { .. } => PyTypeError::new_err(with_hint(&error, None)),
         OutOfRange { .. } => PyIndexError::new_err(error.to_string()),
         NotBorrowable(_) => PyValueError::new_err(error.to_string()),
-        _ => Error::new_err(with_hint(&error, error.hint())),
+        _ => Error::new_err(with_hint(&error, dspack_common::hint(&error))),
     }
 }
 

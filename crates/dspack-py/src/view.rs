@@ -197,7 +197,7 @@ impl View {
             GivenSize::Fraction(fraction) => Size::Fraction(fraction),
         }));
         match run(py, |progress| Ok(self.0.split(&split, progress)))? {
-            Err(error) if matches!(error.kind(), ErrorKind::BadSet(_)) => {
+            Err(error) if matches!(error.kind(), ErrorKind::Other { .. }) => {
                 Err(PyValueError::new_err(error.to_string()))
             }
             views => Ok(views.or_raise()?.into_iter().map(Self).collect()),

@@ -33,12 +33,14 @@ mod open;
 #[allow(missing_docs)]
 pub mod permutation;
 mod set;
+mod shard_order;
 mod view;
 
 pub use catalog::SetFileOptions;
 pub use classes::Classes;
 pub use open::OpenOptions;
 pub use set::{Member, PackSet};
+pub use shard_order::order_parts;
 pub use view::{Finder, JoinOptions, RowList, SaveOptions, Size, Split, View};
 
 #[cold]
@@ -48,5 +50,5 @@ fn io_failure(error: std::io::Error) -> dspack::Error {
 
 #[cold]
 fn refusal(text: impl ToString) -> dspack::Error {
-    dspack::ErrorKind::BadSet(text.to_string()).into()
+    dspack::ErrorKind::Other { cause: text.to_string(), hint: None }.into()
 }

@@ -2,8 +2,9 @@
 
 use std::path::{self, Path, PathBuf};
 
-use dspack::{ErrorKind, Io, Pack, Result, order_parts, quote};
+use dspack::{ErrorKind, Io, Pack, Result, quote};
 
+use crate::shard_order::order_parts;
 use crate::{Classes, Member, PackSet, catalog, listing, refusal};
 
 /// How to open a [`PackSet`].

@@ -65,10 +65,13 @@ pub enum ErrorKind {
     NotBorrowable(&'static str),
     /// A `Deserialize` implementation refused the value.
     Deserialize(String),
-    /// A shard or a part is missing or repeated. The text names it.
-    BadSeries(String),
-    /// Several packs, or a view of them, cannot be read as one. The text gives the next step.
-    BadSet(String),
+    /// An error of a crate that builds on the reader, such as `dspack-set`.
+    Other {
+        /// The message.
+        cause: String,
+        /// The next step, unless the message gives it.
+        hint: Option<&'static str>,
+    },
     /// The caller's progress function asked to stop.
     Cancelled,
 }
@@ -92,23 +95,6 @@ impl Error {
     /// The pack's path, if it was opened by one.
     pub fn path(&self) -> Option<&Path> {
         self.0.1.as_deref()
-    }
-
-    /// The next step, where there is one.
-    pub fn hint(&self) -> Option<&'static str> {
-        match self.kind() {
-            ErrorKind::NotAPack => Some("make a pack of it with `dspack convert`"),
-            ErrorKind::WrongLength { .. } | ErrorKind::Damaged(_) => {
-                Some("copy the file again, or rerun `dspack convert`")
-            }
-            ErrorKind::Unsupported(_) => Some("upgrade dspack"),
-            ErrorKind::NoSuchTable { name: None, .. } => Some("convert with `--key FIELD`"),
-            ErrorKind::NoSuchTable { .. } => Some("convert with `--index FIELD`"),
-            ErrorKind::BadSeries(_) => {
-                Some("give each shard and part once; `dspack convert` writes a lost one again")
-            }
-            _ => None,
-        }
     }
 
     /// Says where damage was met.
@@ -160,8 +146,8 @@ impl fmt::Display for Error {
                 write!(f, "index {index} is out of range for a length of {len}")
             }
             ErrorKind::NotBorrowable(why) => write!(f, "cannot borrow: {why}; copy it instead"),
-            ErrorKind::Deserialize(what) | ErrorKind::BadSeries(what) => f.write_str(what),
-            ErrorKind::BadSet(what) => f.write_str(what),
+            ErrorKind::Deserialize(what) => f.write_str(what),
+            ErrorKind::Other { cause, .. } => f.write_str(cause),
             ErrorKind::Cancelled => f.write_str("cancelled"),
         }
     }
@@ -171,7 +157,7 @@ impl std::error::Error for Error {}
 
 /// Puts a name between backticks, with control characters escaped, since names come from data.
 pub fn quote(name: impl fmt::Display) -> String {
-    format!("`{}`", crate::json::printable(&name.to_string()))
+    format!("`{}`", crate::printable(&name.to_string()))
 }
 
 /// Ends a message about an unknown name with the first of the valid ones.

@@ -53,12 +53,10 @@ mod column;
 mod directory;
 mod dtype;
 mod error;
+mod escape;
 #[doc(hidden)]
 #[allow(missing_docs)]
 pub mod format;
-#[doc(hidden)]
-#[allow(missing_docs)]
-pub mod json;
 mod keys;
 mod logical;
 mod open;
@@ -66,8 +64,8 @@ mod pack;
 mod path;
 mod payload;
 mod prefetch;
+mod recipe;
 mod schema;
-mod series;
 mod storage;
 mod sys;
 mod tensor;
@@ -77,9 +75,8 @@ mod verify;
 pub use buffer::{Buffer, BufferRole};
 pub use column::{Column, ColumnType, Items, ListOf, Number};
 pub use dtype::{DType, Scalar};
-pub use error::{Error, ErrorKind, Result};
-#[doc(hidden)]
-pub use error::{choices, quote};
+pub use error::{Error, ErrorKind, Result, choices, quote};
+pub use escape::{is_unsafe, printable};
 pub use keys::{Key, KeyEntries, KeyTable};
 pub use logical::{Logical, TimeUnit};
 pub use open::{Io, OpenOptions};
@@ -87,10 +84,8 @@ pub use pack::{ContentId, Pack};
 pub use path::FieldPath;
 pub use payload::{Location, Payload};
 pub use prefetch::Batch;
+pub use recipe::{OnDuplicate, Part};
 pub use schema::{DataType, Encoding, Field};
-#[doc(hidden)]
-pub use series::order_parts;
-pub use series::{OnDuplicate, Part};
 pub use tensor::{Shape, Tensor};
 pub use value::{
     Entries, Entry, LazyPayload, List, ListIter, Object, OwnedPayload, OwnedTensor, OwnedValue,

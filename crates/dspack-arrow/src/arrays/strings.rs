@@ -5,8 +5,8 @@ use std::io;
 use arrow_buffer::{Buffer, NullBufferBuilder};
 use arrow_data::ArrayData;
 use arrow_schema::DataType as Arrow;
-use dspack::json::Json;
 use dspack::{BufferRole, Encoding, ErrorKind, Field, Payload, Result, Value};
+use dspack_common::json::Json;
 
 use super::{Offsets, Part, finish};
 use crate::slots::{Slots, size};

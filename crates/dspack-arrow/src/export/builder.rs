@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use arrow_buffer::NullBufferBuilder;
 use arrow_schema::{DataType as Arrow, FieldRef};
-use dspack::json::Json;
 use dspack::{Error, ErrorKind, FieldPath, Logical, Object, Payload, Result, Value};
+use dspack_common::json;
 use dspack_media::decode::AudioDecoder;
 
 use super::Change;
@@ -162,9 +162,7 @@ impl Builder {
             }
             (Kind::Text, Value::Str(text)) => self.push_string(text.as_bytes()),
             (Kind::Json, _) => {
-                let mut json = Json::new(true);
-                json.value(value)?;
-                self.push_string(json.as_text().as_bytes());
+                self.push_string(json::to_string(value)?.as_bytes());
                 let change = if text::has_text(value)? { Change::QuotedText } else { Change::Json };
                 self.note(change, tally);
             }

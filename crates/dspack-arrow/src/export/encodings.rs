@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use arrow_data::ArrayData;
 use arrow_schema::{DataType as Arrow, Field};
-use dspack::json::Json;
 use dspack::{DType, FieldPath, Result, Scalar, Value};
+use dspack_common::json;
 
 use super::builder::{Builder, Plan, Tally};
 use super::scalars::put_number;
@@ -118,9 +118,7 @@ fn identify(value: Value, identity: &mut Vec<u8>) -> Result<()> {
         identity.push(0xff);
         identity.extend_from_slice(text.as_bytes());
     } else {
-        let mut json = Json::new(true);
-        json.value(value)?;
-        identity.extend_from_slice(json.as_text().as_bytes());
+        identity.extend_from_slice(json::to_string(value)?.as_bytes());
     }
     Ok(())
 }

@@ -4,8 +4,8 @@ use std::io::Write;
 use std::ops::Range;
 use std::str::FromStr;
 
-use dspack::json::Json;
 use dspack::{FieldPath, Value};
+use dspack_common::json::Json;
 
 use super::packs::{Packs, check_field_of_set};
 use crate::failure::Result;

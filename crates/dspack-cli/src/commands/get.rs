@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
-use dspack::json::Json;
 use dspack::{ErrorKind, FieldPath, Key, Payload, Value};
+use dspack_common::json::Json;
 use dspack_media::decode::{AudioDecoder, segment_of};
 use dspack_set::PackSet;
 

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use dspack::json::Json;
 use dspack::{Field, KeyTable, Pack, Value};
+use dspack_common::json::Json;
 use dspack_inspect::stats::Stats;
 use dspack_set::PackSet;
 

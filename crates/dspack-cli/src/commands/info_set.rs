@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use dspack::json::Json;
+use dspack_common::json::Json;
 use dspack_set::{Member, PackSet};
 
 use super::info::{describe_field, describe_size, field_lines, list_fields, pack_json};

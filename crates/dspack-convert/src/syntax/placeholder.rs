@@ -3,12 +3,11 @@
 
 use dspack::OwnedValue::{self, Int, List, Object, Str};
 use dspack::{DType, quote};
+use dspack_common::json::SHORT_BYTES;
 
 use super::{Fields, parse_first_value};
 use crate::{Error, Result};
 
-/// `cat` prints values of up to this size in full.
-const SHORT_BYTES: i128 = 64;
 /// No placeholder is longer, however it is indented.
 const MAX_BYTES: usize = 16 << 10;
 
@@ -41,7 +40,7 @@ pub(super) fn refuse(object: &[u8], name: &[u8]) -> Result<()> {
 /// `{"size": 7036}`, perhaps with attributes such as `frames`.
 fn describes_bytes(value: &OwnedValue) -> bool {
     let Object(entries) = value else { return false };
-    let is_long = matches!(value.field("size"), Some(&Int(size)) if size > SHORT_BYTES);
+    let is_long = matches!(value.field("size"), Some(&Int(size)) if size > SHORT_BYTES as i128);
     is_long && entries.iter().all(|(_, attribute)| matches!(attribute, Int(_)))
 }
 
@@ -58,5 +57,5 @@ fn describes_tensor(value: &OwnedValue) -> bool {
         Int(len) => Some(bytes.saturating_mul(*len)),
         _ => None,
     });
-    entries.len() == 2 && bytes.is_some_and(|bytes| bytes > SHORT_BYTES)
+    entries.len() == 2 && bytes.is_some_and(|bytes| bytes > SHORT_BYTES as i128)
 }

@@ -10,12 +10,12 @@ use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_ipc::convert::try_schema_from_ipc_buffer;
 use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, DataType, Fields, Metadata, Schema, SchemaRef};
-use dspack::json::Json;
 use dspack::{Object, Pack, Value, quote};
 use dspack_arrow::MixedText;
 use dspack_arrow::export::{Change, Export, Observer, Request};
 use dspack_common::arrow_metadata::{DICTIONARIES, SCHEMA, is_reserved};
 use dspack_common::guard::unless_it_panics;
+use dspack_common::json;
 
 use super::{Loss, Place, Task, segment};
 use crate::{Error, Result};
@@ -98,9 +98,8 @@ fn metadata(task: &Task) -> Result<Metadata> {
             (Value::Str(name), _) if is_reserved(name) => {}
             (Value::Str(name), Value::Str(text)) => drop(metadata.insert(name, text)),
             (name, value) => {
-                let (name, mut json) = (name.as_str().unwrap_or_default(), Json::new(true));
-                json.value(value)?;
-                metadata.insert(name, json.into_text());
+                let name = name.as_str().unwrap_or_default();
+                metadata.insert(name, json::to_string(value)?);
                 as_json.push(name);
             }
         }

@@ -10,7 +10,7 @@ impl<T: Display> Display for Text<T> {
         self.0.to_string().chars().try_for_each(|character| match character {
             '&' | '<' | '>' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
             '\n' | '\t' => f.write_char(character),
-            _ if dspack::json::is_unsafe(character) => character.escape_default().fmt(f),
+            _ if dspack::is_unsafe(character) => character.escape_default().fmt(f),
             _ => f.write_char(character),
         })
     }

@@ -1,6 +1,6 @@
 //! The report for programs. docs/memory.md describes it.
 
-use dspack::json::is_unsafe;
+use dspack::is_unsafe;
 use serde_json::{Value, json};
 
 use super::job::{End, Job};

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use dspack::json::is_unsafe;
+use dspack::is_unsafe;
 
 use super::MIB;
 use super::job::{End, Job, Totals};

@@ -1,7 +1,7 @@
 //! A row as HTML, shortened to a fixed number of values.
 
-use dspack::json::Json;
 use dspack::{List, Object, Payload, Result, Tensor, Value};
+use dspack_common::json;
 
 use super::media::Media;
 use crate::html::Text;
@@ -53,9 +53,7 @@ impl Values {
             Value::List(list) | Value::Tuple(list) => self.list(list, depth)?,
             Value::Object(object) => self.object(object, depth)?,
             _ => {
-                let mut json = Json::new(false);
-                json.value(value)?;
-                format!("<code>{}</code>", Text(shortened(json.as_text(), MAX_CHARS)))
+                format!("<code>{}</code>", Text(shortened(&json::to_string(value)?, MAX_CHARS)))
             }
         })
     }

@@ -1,7 +1,7 @@
 //! Statistics as lines of 80 columns, and as JSON.
 
-use dspack::json::Json;
 use dspack::{Result, Scalar, Value};
+use dspack_common::json::Json;
 
 use super::{Column, Distribution, Stats, audio_length, percent, shortened};
 use crate::units;

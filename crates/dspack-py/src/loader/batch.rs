@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use dspack::OwnedValue;
-use dspack::json::printable;
+use dspack::printable;
 use dspack_load::order::Pick;
 use dspack_load::{Array, BadRow, Batch, Column, Columns};
 use pyo3::prelude::*;

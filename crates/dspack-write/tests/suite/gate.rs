@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use dspack::format::{FILE_BLOCK, Footer, PAGE};
-use dspack::json::Json;
 use dspack::{
     BufferRole, DType, ErrorKind, Field, ListOf, Logical, OwnedValue, Pack, Payload, Result,
     Tensor, Value,
 };
+use dspack_common::json::Json;
 use dspack_write::Key;
 
 use crate::common::*;

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use dspack::{Pack, order_parts};
+use dspack::Pack;
+use dspack_set::order_parts;
 
 use super::disk::{Disk, Tree};
 use super::shim::{CHANGES, Watch};

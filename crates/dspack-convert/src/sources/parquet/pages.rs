@@ -58,7 +58,7 @@ impl Pages {
         self.headers.next()?.map(|header| self.read(&header)).transpose()
     }
 
-    /// The first page, if it is a dictionary of at max_count this size.
+    /// The first page, if it is a dictionary of at most this size.
     pub fn dictionary(mut self, max_bytes: usize) -> Result<Option<Page>> {
         let fits = |header: &Header| header.is_dictionary && header.size <= max_bytes as u64;
         self.headers.first()?.filter(fits).map(|header| self.read(&header)).transpose()

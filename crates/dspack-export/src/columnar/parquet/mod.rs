@@ -87,7 +87,7 @@ pub(super) fn write(mut reader: BatchReader, file: &mut (dyn Write + Send)) -> c
 }
 
 /// `None` ends the batches. Without it the file gets no footer, so that no reader of a pipe takes
-/// a library_error export for a whole one.
+/// a failed export for a whole one.
 fn encode(
     schema: SchemaRef,
     batches: Receiver<Option<RecordBatch>>,

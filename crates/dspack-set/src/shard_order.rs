@@ -1,95 +1,15 @@
-//! Packs that one conversion wrote as shards or parts, and the order in which they are read.
+//! The order in which the shards and parts of a conversion are read, and what may be wrong with them.
 
 use std::collections::HashMap;
 use std::fmt::Display;
 
-use crate::{ErrorKind, Pack, Result, quote};
+use dspack::{ErrorKind, Part, Result, quote};
 
 /// How many missing shards a message names.
 const SHOWN: usize = 10;
+const HINT: &str = "give each shard and part once; `dspack convert` writes a lost one again";
 
-/// A pack's place among those of its conversion.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Part {
-    /// A hash of the source and the options, which all parts of one conversion have in common.
-    pub conversion: u128,
-    /// The I of `--shard I/N`.
-    pub shard: u64,
-    /// The N of `--shard I/N`, or 1.
-    pub shards: u64,
-    /// Counts the parts of one shard, from 0.
-    pub number: u64,
-    /// No part of this shard follows.
-    pub is_last: bool,
-    /// A digest of fixed samples across the source, which all shards of one source agree on.
-    pub samples: Option<u128>,
-    /// Digests of the source where the shard starts and ends. Neighbours agree on the one between them.
-    pub borders: Option<(u128, u128)>,
-}
-
-/// What a primary key means that more than one row has, in one pack or in several. Every row is
-/// kept; the rule picks the one that lookup finds.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OnDuplicate {
-    /// It is an error.
-    #[default]
-    Fail,
-    /// Lookup finds the first row.
-    First,
-    /// Lookup finds the last row.
-    Last,
-}
-
-impl Part {
-    fn name(self) -> String {
-        match (self.shards, self.number, self.is_last) {
-            (1, number, _) => format!("part {number}"),
-            (shards, 0, true) => format!("shard {}/{shards}", self.shard),
-            (shards, number, _) => format!("part {number} of shard {}/{shards}", self.shard),
-        }
-    }
-}
-
-impl Pack {
-    /// `None` unless it was converted with `--shard` or `--part-size`.
-    pub fn part(&self) -> Result<Option<Part>> {
-        let Some(entry) = self.recipe()?.get("part")? else { return Ok(None) };
-        let get = |name| entry.get(name).ok().flatten();
-        let count = |name| u64::try_from(get(name)?.as_i64()?).ok();
-        let digest = |name| u128::from_str_radix(get(name)?.as_str()?, 16).ok();
-        let read = || {
-            let (shard, shards, is_last) = (count("shard")?, count("shards")?, get("last")?);
-            let part = Part {
-                conversion: digest("conversion")?,
-                shard,
-                shards,
-                number: count("number")?,
-                is_last: is_last.as_bool()?,
-                samples: digest("samples"),
-                borders: digest("start").zip(digest("end")),
-            };
-            (shard < shards).then_some(part)
-        };
-        read().map(Some).ok_or_else(|| self.0.damaged("its recipe's `part` is malformed"))
-    }
-
-    /// The rule that the pack was written with, which also holds between its keys and those of
-    /// other parts.
-    pub fn on_duplicate(&self) -> Result<OnDuplicate> {
-        let chosen = self.recipe()?.get("on_duplicate")?.and_then(|rule| rule.as_str());
-        Ok(if self.0.directory.tables.iter().any(|table| table.primary && table.finds_last) {
-            OnDuplicate::Last
-        } else if chosen == Some("first") || self.primary_key().is_ok_and(|it| !it.is_unique()) {
-            OnDuplicate::First
-        } else {
-            OnDuplicate::Fail
-        })
-    }
-}
-
-/// The order in which to read packs, each given by a name for messages and its [`Pack::part`].
+/// The order in which to read packs, each given by a name for messages and its [`dspack::Pack::part`].
 ///
 /// The parts of one conversion go together, in their own order, where the first of them stands.
 /// Other packs keep their places. A part that is repeated is an error, and so is one whose source had
@@ -110,19 +30,32 @@ pub fn order_parts(
         let series: Vec<_> = series.iter().filter_map(|&(_, part, _)| part).collect();
         let fault = repeat_in(&series).or_else(|| change_in(&series)).or_else(|| {
             let gap = gap_in(&series).filter(|_| !allow_missing)?;
-            Some(gap + &stranger(&series, packs).unwrap_or_default())
+            Some(gap + &foreign_part_hint(&series, packs).unwrap_or_default())
         });
         if let Some(fault) = fault {
-            return Err(ErrorKind::BadSeries(fault).into());
+            return Err(ErrorKind::Other { cause: fault, hint: Some(HINT) }.into());
         }
     }
     Ok(order.into_iter().map(|(.., index)| index).collect())
 }
 
+fn describe(part: Part) -> String {
+    match (part.shards, part.number, part.is_last) {
+        (1, number, _) => format!("part {number}"),
+        (shards, 0, true) => format!("shard {}/{shards}", part.shard),
+        (shards, number, _) => format!("part {number} of shard {}/{shards}", part.shard),
+    }
+}
+
 fn repeat_in(series: &[(Part, impl Display)]) -> Option<String> {
     series.iter().zip(series.iter().skip(1)).find_map(|((part, one), (next, other))| {
         if (part.shard, part.number) == (next.shard, next.number) {
-            Some(format!("{} is repeated: it is {} and {}", part.name(), quote(one), quote(other)))
+            Some(format!(
+                "{} is repeated: it is {} and {}",
+                describe(*part),
+                quote(one),
+                quote(other)
+            ))
         } else if part.shard == next.shard && part.is_last {
             Some(format!("{} is the last part, so {} is of another run", quote(one), quote(other)))
         } else {
@@ -142,9 +75,9 @@ fn change_in(series: &[(Part, impl Display)]) -> Option<String> {
             format!(
                 "the source changed between {} ({}) and {} ({}), so rows may be lost or doubled; \
                  convert those that are outdated again, with `--overwrite`",
-                part.name(),
+                describe(*part),
                 quote(one),
-                next.name(),
+                describe(*next),
                 quote(other)
             )
         })
@@ -166,7 +99,7 @@ fn gap_in(series: &[(Part, impl Display)]) -> Option<String> {
             let skipped = parts.iter().zip(0..).find(|((part, _), number)| part.number != *number);
             let after = (!last.is_last).then_some(parts.len() as u64);
             let number = skipped.map(|(_, number)| number).or(after)?;
-            Some(format!("{} is", Part { number, is_last: false, ..last }.name()))
+            Some(format!("{} is", describe(Part { number, is_last: false, ..last })))
         })?,
         1 => format!("shard {shown} is"),
         count if count <= SHOWN as u64 => format!("shards {shown} are"),
@@ -176,15 +109,18 @@ fn gap_in(series: &[(Part, impl Display)]) -> Option<String> {
 }
 
 /// Names a pack that the user may have taken for the missing one.
-fn stranger(
+fn foreign_part_hint(
     series: &[(Part, impl Display)],
     all: &[(impl Display, Option<Part>)],
 ) -> Option<String> {
     let (own, _) = series.first()?;
     all.iter().find_map(|(name, part)| {
         let part = part.filter(|part| part.conversion != own.conversion)?;
-        let (name, part) = (quote(name), part.name());
-        Some(format!("; {name} is {part} of another source, or of other options"))
+        Some(format!(
+            "; {} is {} of another source, or of other options",
+            quote(name),
+            describe(part)
+        ))
     })
 }
 

@@ -4,33 +4,37 @@
 
 use std::fmt::{Display, Write};
 
-use crate::{Object, Payload, Result, Scalar, Tensor, Value};
+use dspack::{Error, ErrorKind, Object, Payload, Result, Scalar, Tensor, Value, is_unsafe};
 
 /// Longer bytes values and tensors are described, not printed.
-const SHORT_BYTES: usize = 64;
+pub const SHORT_BYTES: usize = 64;
 
-/// Characters that move the cursor, start an escape sequence, end a line or reorder what follows.
-pub fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// One value as JSON, with bytes and tensors of any length in full.
+pub fn to_string(value: Value) -> Result<String> {
+    let mut json = Json::new(true);
+    json.value(value)?;
+    Ok(json.line)
 }
 
-/// The text as one line, with what [`is_unsafe`] escaped.
-pub fn printable(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_unsafe(c) { line.extend(c.escape_default()) } else { line.push(c) }
-    }
-    line
+/// Two lower-case hexadecimal digits for each byte.
+pub fn hex_digits(bytes: &[u8]) -> Vec<u8> {
+    const DIGITS: &[u8; 16] = b"0123456789abcdef";
+    let pair = |byte: &u8| [byte >> 4, byte & 15].map(|digit| DIGITS[usize::from(digit)]);
+    bytes.iter().map(pair).collect::<Vec<_>>().into_flattened()
+}
+
+fn unknown_type() -> Error {
+    ErrorKind::Unsupported("a type that has no form in JSON".into()).into()
 }
 
 /// Collects one line.
 pub struct Json {
     line: String,
-    /// Prints bytes values and tensors of any length.
     in_full: bool,
 }
 
 impl Json {
+    /// Unless `in_full`, long bytes values and tensors are printed as placeholders.
     pub fn new(in_full: bool) -> Self {
         Self { line: String::new(), in_full }
     }
@@ -43,10 +47,12 @@ impl Json {
         Ok(())
     }
 
+    /// The line so far.
     pub fn as_text(&self) -> &str {
         &self.line
     }
 
+    /// The line so far.
     pub fn into_text(self) -> String {
         self.line
     }
@@ -63,11 +69,13 @@ impl Json {
         self.line += ": ";
     }
 
+    /// Adds a name, and a value that is JSON already.
     pub fn field(&mut self, name: &str, raw: impl Display) {
         self.name(name);
         self.raw(raw);
     }
 
+    /// Adds a name and a string.
     pub fn text_field(&mut self, name: &str, text: impl Display) {
         self.name(name);
         self.string(&text.to_string());
@@ -79,6 +87,7 @@ impl Json {
         }
     }
 
+    /// Adds an object, whose fields `fields` adds.
     pub fn object(&mut self, fields: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.line.push('{');
         fields(self)?;
@@ -86,6 +95,7 @@ impl Json {
         Ok(())
     }
 
+    /// Adds a list.
     pub fn list<T>(
         &mut self,
         items: impl IntoIterator<Item = T>,
@@ -100,6 +110,7 @@ impl Json {
         Ok(())
     }
 
+    /// Adds any value.
     pub fn value(&mut self, value: Value) -> Result<()> {
         match value {
             Value::Null => self.line += "null",
@@ -119,6 +130,7 @@ impl Json {
                 json.field(&format!("${logical}"), value);
                 Ok(())
             })?,
+            _ => return Err(unknown_type()),
         }
         Ok(())
     }
@@ -148,9 +160,8 @@ impl Json {
 
     fn payload(&mut self, payload: Payload) -> Result<()> {
         if self.in_full || payload.len() <= SHORT_BYTES {
-            let digits = payload.to_vec()?.into_iter().flat_map(|byte| [byte >> 4, byte & 15]);
             self.field("$bytes", '"');
-            self.line.extend(digits.filter_map(|digit| char::from_digit(digit.into(), 16)));
+            self.line.extend(hex_digits(&payload.to_vec()?).into_iter().map(char::from));
             self.line.push('"');
             // Without its range, a segment would pass for its whole recording.
             if payload.attributes().any(|(name, _)| matches!(name, "start" | "channel")) {
@@ -183,6 +194,7 @@ impl Json {
                 Scalar::Bool(value) => json.value(Value::Bool(value)),
                 Scalar::Int(value) => json.value(Value::Int(value)),
                 Scalar::Float(value) => json.value(Value::Float(value)),
+                _ => Err(unknown_type()),
             })
         })
     }
