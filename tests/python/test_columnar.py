@@ -104,7 +104,7 @@ def test_arrow_gives_pyarrows_rows_and_comes_back(seed):
     pack = convert(path, memory=rng.choice([None, "64K"]), threads=2)
     assert_same(list(pack), expected_rows(table))
     assert_comes_back(pack, table, "arrow")
-    assert export(pack, "parquet")[0].shape == table.shape
+    assert export(pack, "parquet", json_text=True)[0].shape == table.shape
 
 
 def test_the_pack_does_not_depend_on_threads_or_memory():
