@@ -247,8 +247,8 @@ def test_a_file_that_is_cut_short_is_an_error_even_below_the_crop(path):
 
 
 def test_other_data_and_absurd_sizes_are_refused():
-    with pytest.raises(dspack.Error, match="not a JPEG, PNG or WebP image: it starts with `GIF8"):
-        decode_image(encode(picture(), "GIF"))
+    with pytest.raises(dspack.Error, match=r"not a JPEG, PNG, .* image: it starts with `qoif"):
+        decode_image(encode(picture(), "QOI"))
     for header, what in (b"\xc9\0\x11\x08", "arithmetic"), (b"\xc1\0\x11\x0c", "other than 8 bits"):
         with pytest.raises(dspack.Error, match=f"a JPEG with {what}"):
             decode_image(encode(picture(), "JPEG").replace(b"\xc0\0\x11\x08", header))

@@ -36,7 +36,8 @@ pub(crate) struct Loaded {
 impl Loaded {
     fn write(self, row: &mut Row, known: Known) {
         let Self { content, info } = self;
-        let Some(info) = info else {
+        // A WebM or an MP4 may hold only sound.
+        let Some(info) = info.filter(|&info| !(known.audio && info == Info::Video)) else {
             return row.content(
                 content,
                 known.identity,
@@ -44,8 +45,7 @@ impl Loaded {
                 &[],
             );
         };
-        let logical = if info.audio().is_some() { Logical::Audio } else { Logical::Image };
-        row.content(content, known.identity, Some(logical), &info.attributes());
+        row.content(content, known.identity, Logical::parse(info.logical()), &info.attributes());
     }
 }
 

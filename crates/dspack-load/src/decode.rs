@@ -115,31 +115,15 @@ impl Decoders {
         seed: u64,
         room: &Room<'_>,
     ) -> Step<DecodedAudio> {
-        let mut apart = options.clone();
-        apart.mono = false;
-        let (mut parts, mut all) = (Vec::new(), None::<DecodedAudio>);
+        let mut sources = Vec::new();
         for value in files {
-            let found = self.audio(file(value?)?, &apart, seed, room)?;
-            let timing = |it: DecodedAudio| (it.frames, it.source_rate, it.start);
-            match &mut all {
-                None => all = Some(found),
-                Some(all) if timing(*all) == timing(found) => all.channels += found.channels,
-                Some(_) => return misfit("its files differ in rate, start or length"),
-            }
-            // The limit is for all of them together.
-            apart.max_samples = apart.max_samples.saturating_sub(self.samples.len() as u64).max(1);
-            parts.push((std::mem::take(&mut self.samples), found.channels as usize));
+            let file = file(value?)?;
+            sources.push((Stored { file, room }, Segment::from_attributes(file.attributes())));
         }
-        let Some(mut all) = all else { return misfit("it is an empty list") };
-        for frame in 0..all.frames {
-            let samples = parts.iter().flat_map(|(it, width)| &it[frame * width..][..*width]);
-            match options.mono {
-                true => self.samples.push(samples.sum::<f32>() / all.channels as f32),
-                false => self.samples.extend(samples),
-            }
-        }
-        all.channels = if options.mono { 1 } else { all.channels };
-        Ok(all)
+        self.samples.clear();
+        let found = self.audio.decode_channels(&sources, None, options, seed, &mut self.samples);
+        room.check()?;
+        found.map_err(fault)
     }
 
     fn image(

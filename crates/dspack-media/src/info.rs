@@ -10,6 +10,8 @@ pub enum Info {
     Audio(AudioInfo),
     /// It is an image.
     Image(ImageInfo),
+    /// It is a container for video. Nothing more is read of it.
+    Video,
 }
 
 impl Info {
@@ -23,43 +25,59 @@ impl Info {
         if let Self::Image(image) = self { Some(image) } else { None }
     }
 
-    /// The attributes that a pack stores for it, sorted by name: `channels`, `frames` (if known) and
-    /// `sample_rate`, or `height`, `orientation` (unless it is 1) and `width`.
+    /// The name of the logical type that a pack gives it.
+    pub fn logical(self) -> &'static str {
+        match self {
+            Self::Audio(_) => "audio",
+            Self::Image(_) => "image",
+            Self::Video => "video",
+        }
+    }
+
+    /// The attributes that a pack stores for it, sorted by name. Audio has `channels`, `frames` (if
+    /// known), `sample_rate` and `unseekable` (if so). An image has `height`, `orientation` (unless
+    /// it is 1) and `width`.
     pub fn attributes(self) -> impl Deref<Target = [(&'static str, i64)]> {
+        let mut all = Attributes::default();
         match self {
             Self::Audio(audio) => {
-                let channels = ("channels", audio.channels.into());
-                let sample_rate = ("sample_rate", audio.sample_rate.into());
-                match audio.frames.and_then(|frames| frames.try_into().ok()) {
-                    Some(frames) => Attributes::Three([channels, ("frames", frames), sample_rate]),
-                    None => Attributes::Two([channels, sample_rate]),
-                }
+                all.add("channels", Some(audio.channels));
+                all.add("frames", audio.frames);
+                all.add("sample_rate", Some(audio.sample_rate));
+                all.add("unseekable", audio.is_unseekable.then_some(1));
             }
             Self::Image(image) => {
-                let height = ("height", image.height.into());
-                let width = ("width", image.width.into());
-                match image.orientation {
-                    1 => Attributes::Two([height, width]),
-                    other => Attributes::Three([height, ("orientation", other.into()), width]),
-                }
+                all.add("height", Some(image.height));
+                all.add("orientation", Some(image.orientation).filter(|&it| it != 1));
+                all.add("width", Some(image.width));
             }
+            Self::Video => {}
         }
+        all
     }
 }
 
-enum Attributes {
-    Two([(&'static str, i64); 2]),
-    Three([(&'static str, i64); 3]),
+#[derive(Default)]
+struct Attributes {
+    slots: [(&'static str, i64); 4],
+    len: usize,
+}
+
+impl Attributes {
+    fn add(&mut self, name: &'static str, value: Option<impl TryInto<i64>>) {
+        let value = value.and_then(|value| value.try_into().ok());
+        if let Some((slot, value)) = self.slots.get_mut(self.len).zip(value) {
+            *slot = (name, value);
+            self.len = self.len.saturating_add(1);
+        }
+    }
 }
 
 impl Deref for Attributes {
     type Target = [(&'static str, i64)];
 
     fn deref(&self) -> &Self::Target {
-        match self {
-            Self::Two(attributes) => attributes,
-            Self::Three(attributes) => attributes,
-        }
+        self.slots.get(..self.len).unwrap_or_default()
     }
 }
 
@@ -78,12 +96,16 @@ pub struct AudioInfo {
     /// Ogg or an MP3 with a part that is unreadable or differs in rate or channels (the other fields
     /// then describe the first).
     pub frames: Option<u64>,
+    /// Whether the positions that an Ogg's pages state would mislead a search, so that a segment is
+    /// found only by counting from the start.
+    pub is_unseekable: bool,
 }
 
 impl AudioInfo {
     /// Refuses the zeros that callers would go on to divide by.
     pub(crate) fn new(sample_rate: u32, channels: u32, frames: Option<u64>) -> Option<Self> {
-        (sample_rate != 0 && channels != 0).then_some(Self { sample_rate, channels, frames })
+        let info = Self { sample_rate, channels, frames, is_unseekable: false };
+        (sample_rate != 0 && channels != 0).then_some(info)
     }
 }
 

@@ -1,28 +1,39 @@
 //! Telling media from other files by their first bytes.
 
-use crate::{flac, id3, jpeg, ogg, png, sphere, wav};
+use crate::{Info, bmp, flac, gif, id3, jpeg, ogg, png, pnm, probe, sphere, tiff, unmarked, wav};
 
 const HEAD_LEN: usize = 64;
 
 /// Whether a file that starts with these bytes is audio or an image, by magic number.
 ///
-/// Give at least 64 bytes, or all of a shorter file; more are ignored. Ogg, FLAC, WAV, MP3, NIST
-/// SPHERE, JPEG, PNG, WebP and GIF match. Text that happens to begin like one of them does not.
+/// Give a few kilobytes, or all of a shorter file. What [`Probe`](crate::Probe) has attributes for
+/// matches. Text that happens to begin like one of those formats does not.
 ///
 /// ```
 /// assert!(dspack_media::is_media(b"GIF89a\x10\x00\x10\x00\x80\x00\x00"));
 /// assert!(!dspack_media::is_media(b"GIF89a is an image format."));
 /// ```
 pub fn is_media(head: &[u8]) -> bool {
-    let head = head.get(..HEAD_LEN).unwrap_or(head);
+    has_magic(head.get(..HEAD_LEN).unwrap_or(head)) || matches!(probe(head), Some(Info::Audio(_)))
+}
+
+/// Whether a file that starts with these bytes is a container for video, by magic number.
+pub fn is_video(head: &[u8]) -> bool {
+    unmarked::is_video(head.get(..unmarked::HEAD_LEN).unwrap_or(head))
+}
+
+fn has_magic(head: &[u8]) -> bool {
     ogg::matches(head)
         || flac::matches(head)
         || id3::len_after_header(head).is_some()
         || sphere::header_len(head).is_some()
         || jpeg::matches(head)
         || png::matches(head)
+        || tiff::matches(head)
+        || (bmp::matches(head) && bmp::parse_header(head).is_some())
+        || is_pnm(head)
         // Text can spell these four, but not the small numbers that follow them in a real file.
-        || ((is_wav(head) || is_mp3_frame(head) || is_webp(head) || is_gif(head))
+        || ((is_wav(head) || is_mp3_frame(head) || is_webp(head) || gif::matches(head))
             && head.iter().copied().any(never_in_text))
 }
 
@@ -47,6 +58,8 @@ fn is_webp(head: &[u8]) -> bool {
     head.starts_with(b"RIFF") && head.get(8..15) == Some(b"WEBPVP8")
 }
 
-fn is_gif(head: &[u8]) -> bool {
-    head.starts_with(b"GIF87a") || head.starts_with(b"GIF89a")
+/// A table of numbers can start like the plain kinds, but not with the magic on a line of its own.
+fn is_pnm(head: &[u8]) -> bool {
+    let starts_header = matches!(head.get(3), Some(b'#' | b'\n' | b'0'..=b'9'));
+    pnm::matches(head) && starts_header && matches!(head, [_, b'4'..=b'6', ..] | [_, _, b'\n', ..])
 }

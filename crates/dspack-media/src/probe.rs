@@ -1,7 +1,10 @@
 //! Finding out which container a file is, and handing its bytes to that parser.
 
 use crate::input::{Buffer, take_from};
-use crate::{Info, flac, id3, jpeg, mp3, ogg, png, sphere, wav, webp};
+use crate::mp3::Lead;
+use crate::{
+    Info, bmp, flac, gif, id3, jpeg, mp3, ogg, png, pnm, sphere, tiff, unmarked, wav, webp,
+};
 
 /// Enough to recognise every container, and no more than the shortest ID3 tag.
 pub(crate) const MAGIC_LEN: usize = id3::HEADER_LEN;
@@ -54,9 +57,15 @@ impl Probe {
     /// The attributes, or `None` if the file is of another format or its header cannot be read.
     ///
     /// Feed the whole file first: the length of most audio depends on where it ends.
-    pub fn finish(self) -> Option<Info> {
+    pub fn finish(mut self) -> Option<Info> {
+        // A tiny PBM ends before the magic is full.
+        if matches!(self.parser, Parser::Undecided) && pnm::matches(self.magic.bytes()) {
+            self.parser = Parser::Pnm(pnm::Parser::default());
+            self.parser.feed(self.magic.bytes());
+        }
         match &self.parser {
-            Parser::Undecided | Parser::Other => None,
+            Parser::Undecided => None,
+            Parser::Other(parser) => parser.finish(),
             Parser::Flac(parser) => parser.finish().map(Info::Audio),
             Parser::Mp3(parser) => parser.finish().map(Info::Audio),
             Parser::Ogg(parser) => parser.finish().map(Info::Audio),
@@ -65,6 +74,10 @@ impl Probe {
             Parser::Jpeg(parser) => parser.finish().map(Info::Image),
             Parser::Png(parser) => parser.finish().map(Info::Image),
             Parser::Webp(parser) => parser.finish().map(Info::Image),
+            Parser::Bmp(header) => bmp::parse_header(header.bytes()).map(Info::Image),
+            Parser::Gif(parser) => parser.finish().map(Info::Image),
+            Parser::Pnm(parser) => parser.finish().map(Info::Image),
+            Parser::Tiff(parser) => parser.finish().map(Info::Image),
         }
     }
 }
@@ -83,8 +96,17 @@ pub(crate) enum Container {
     Ogg,
     Sphere,
     Wav,
+    Image(ImageFormat),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ImageFormat {
+    Bmp,
+    Gif,
     Jpeg,
     Png,
+    Pnm,
+    Tiff,
     Webp,
 }
 
@@ -94,11 +116,15 @@ impl Container {
         Some(match magic {
             _ if flac::matches(magic) => Self::Flac,
             _ if ogg::matches(magic) => Self::Ogg,
-            _ if wav::matches(magic) && !webp::matches(magic) => Self::Wav,
+            _ if wav::matches(magic) => Self::Wav,
             _ if follows_id3 || mp3::Header::parse(magic).is_some() => Self::Mp3,
-            _ if jpeg::matches(magic) => Self::Jpeg,
-            _ if png::matches(magic) => Self::Png,
-            _ if webp::matches(magic) => Self::Webp,
+            _ if jpeg::matches(magic) => Self::Image(ImageFormat::Jpeg),
+            _ if png::matches(magic) => Self::Image(ImageFormat::Png),
+            _ if webp::matches(magic) => Self::Image(ImageFormat::Webp),
+            _ if bmp::matches(magic) => Self::Image(ImageFormat::Bmp),
+            _ if gif::matches(magic) => Self::Image(ImageFormat::Gif),
+            _ if pnm::matches(magic) => Self::Image(ImageFormat::Pnm),
+            _ if tiff::matches(magic) => Self::Image(ImageFormat::Tiff),
             _ if sphere::matches(magic) => Self::Sphere,
             _ => return None,
         })
@@ -106,11 +132,11 @@ impl Container {
 }
 
 #[derive(Default)]
-#[expect(clippy::large_enum_variant, reason = "a box would cost an allocation for every Ogg")]
+#[allow(clippy::large_enum_variant, reason = "a box would cost an allocation for every Ogg")]
 enum Parser {
     #[default]
     Undecided,
-    Other,
+    Other(unmarked::Parser),
     Flac(flac::Parser),
     Mp3(mp3::Parser),
     Ogg(ogg::Parser),
@@ -119,26 +145,37 @@ enum Parser {
     Jpeg(jpeg::Parser),
     Png(png::Parser),
     Webp(webp::Parser),
+    Bmp(Buffer<{ bmp::HEADER_LEN }>),
+    Gif(gif::Parser),
+    Pnm(pnm::Parser),
+    Tiff(tiff::Parser),
 }
 
 impl Parser {
     fn new(magic: &[u8], follows_id3: bool) -> Self {
         match Container::detect(magic, follows_id3) {
-            None => Self::Other,
+            None => Self::Other(unmarked::Parser::default()),
             Some(Container::Flac) => Self::Flac(flac::Parser::default()),
-            Some(Container::Mp3) => Self::Mp3(mp3::Parser::new(follows_id3)),
+            Some(Container::Mp3) => Self::Mp3(mp3::Parser::new(Lead::after(follows_id3))),
             Some(Container::Ogg) => Self::Ogg(ogg::Parser::default()),
             Some(Container::Sphere) => Self::Sphere(sphere::Parser::default()),
             Some(Container::Wav) => Self::Wav(wav::Parser::default()),
-            Some(Container::Jpeg) => Self::Jpeg(jpeg::Parser::default()),
-            Some(Container::Png) => Self::Png(png::Parser::default()),
-            Some(Container::Webp) => Self::Webp(webp::Parser::default()),
+            Some(Container::Image(format)) => match format {
+                ImageFormat::Bmp => Self::Bmp(Buffer::default()),
+                ImageFormat::Gif => Self::Gif(gif::Parser::default()),
+                ImageFormat::Jpeg => Self::Jpeg(jpeg::Parser::default()),
+                ImageFormat::Png => Self::Png(png::Parser::default()),
+                ImageFormat::Pnm => Self::Pnm(pnm::Parser::default()),
+                ImageFormat::Tiff => Self::Tiff(tiff::Parser::default()),
+                ImageFormat::Webp => Self::Webp(webp::Parser::default()),
+            },
         }
     }
 
     fn feed(&mut self, bytes: &[u8]) {
         match self {
-            Self::Undecided | Self::Other => {}
+            Self::Undecided => {}
+            Self::Other(parser) => parser.feed(bytes),
             Self::Flac(parser) => parser.feed(bytes),
             Self::Mp3(parser) => parser.feed(bytes, |_| {}),
             Self::Ogg(parser) => parser.feed(bytes),
@@ -147,6 +184,10 @@ impl Parser {
             Self::Jpeg(parser) => parser.feed(bytes),
             Self::Png(parser) => parser.feed(bytes),
             Self::Webp(parser) => parser.feed(bytes),
+            Self::Bmp(header) => _ = header.fill(&mut { bytes }),
+            Self::Gif(parser) => parser.feed(bytes),
+            Self::Pnm(parser) => parser.feed(bytes),
+            Self::Tiff(parser) => parser.feed(bytes),
         }
     }
 }

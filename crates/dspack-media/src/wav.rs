@@ -25,9 +25,10 @@ const EXTENSIBLE: u16 = 0xfffe;
 const PLACEHOLDERS: [RangeInclusive<u64>; 3] =
     [0..=0, 0x7fff_0000..=0x8000_0000, 0xffff_0000..=0xffff_ffff];
 
-/// Whether `head` starts a RIFF file, which may yet turn out to hold something else.
+/// Ten bytes tell it from a WebP or an AVI. The parser checks the rest.
 pub(crate) fn matches(head: &[u8]) -> bool {
     matches!(head.first_chunk(), Some(b"RIFF" | b"RIFX" | b"RF64" | b"BW64"))
+        && head.get(8..10) == Some(b"WA")
 }
 
 #[derive(Default)]
@@ -69,7 +70,12 @@ impl Parser {
                 State::FileHeader => FILE_HEADER_LEN,
                 State::ChunkHeader => CHUNK_HEADER_LEN,
                 State::ChunkBody { size, .. } => BODY_LEN.min(size as usize),
-                State::Data { .. } | State::Unreadable => return,
+                State::Data { .. } => {
+                    // Kept to tell the samples from a chunk, if the size is 0.
+                    self.buffer.fill_to(CHUNK_HEADER_LEN, &mut input);
+                    return;
+                }
+                State::Unreadable => return,
             };
             take_from(&mut input, &mut self.skip);
             if !self.buffer.fill_to(wanted, &mut input) {
@@ -126,7 +132,10 @@ impl Parser {
     /// Whether more input could not change what [`Parser::data`] says.
     #[cfg(feature = "decode")]
     pub(crate) fn is_done(&self) -> bool {
-        matches!(self.state, State::Data { .. } | State::Unreadable)
+        match self.state {
+            State::Data { .. } => self.buffer.bytes().len() == CHUNK_HEADER_LEN,
+            state => matches!(state, State::Unreadable),
+        }
     }
 
     pub(crate) fn finish(&self) -> Option<AudioInfo> {
@@ -143,11 +152,25 @@ impl Parser {
         let riff_end = self.riff_size.saturating_add(CHUNK_HEADER_LEN as u64);
         let chunks_follow = start.saturating_add(size) < riff_end && riff_end <= file_len;
         let unset = !chunks_follow && PLACEHOLDERS.iter().any(|sizes| sizes.contains(&size));
-        let data_len = if unset { present } else { size.min(present) };
+        let data_len = if unset {
+            present
+        } else if size == 0 && !self.starts_chunk(riff_end.saturating_sub(start)) {
+            // The writer filled in the file's size, but not the data's.
+            riff_end.saturating_sub(start)
+        } else {
+            size.min(present)
+        };
         let frames = format.frames(data_len, size % 2);
         let info = AudioInfo::new(format.sample_rate, format.channels.into(), frames)?;
         let is_big_endian = matches!(self.order, ByteOrder::Big);
         Some(Data { info, format, is_big_endian, bytes: start..start.saturating_add(data_len) })
+    }
+
+    /// Whether what follows the header of the data is a chunk that fits in so many bytes.
+    fn starts_chunk(&self, room: u64) -> bool {
+        let bytes = self.buffer.bytes();
+        bytes.iter().take(4).all(|&it| it.is_ascii_alphanumeric() || matches!(it, b' ' | b'_'))
+            && self.order.u32(bytes, 4).is_some_and(|size| u64::from(size) < room)
     }
 }
 
@@ -213,7 +236,7 @@ impl Format {
     }
 
     pub(crate) fn sample_len(&self) -> u64 {
-        // ALSA stores 24 bits in four bytes, and shows it only in the block length.
+        // Only the block length shows that 24 bits are stored in four bytes.
         if self.bits_per_sample == 24 && self.channels.checked_mul(4) == Some(self.block_len) {
             return 4;
         }

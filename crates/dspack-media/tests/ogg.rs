@@ -155,10 +155,23 @@ fn the_first_audio_stream_of_a_multiplex_is_measured() {
 }
 
 #[test]
-fn a_total_that_overflows_is_unknown() {
-    let pages =
-        [packet_page(OPUS, 0, 960, TWENTY_MS), packet_page(OPUS, LAST, i64::MAX, TWENTY_MS)];
-    let link = [opus_headers(48_000), pages.concat()].concat();
-    assert_eq!(frames(&link), Some(i64::MAX as u64 - 312));
-    assert_eq!(frames(&link.repeat(3)), None);
+fn packets_count_where_positions_jump() {
+    let info = |granules: [i64; 3]| {
+        let flags = [0, 0, LAST].into_iter().zip(granules);
+        let pages: Vec<_> =
+            flags.map(|(flags, at)| packet_page(OPUS, flags, at, TWENTY_MS)).collect();
+        let audio = common::info(&[opus_headers(48_000), pages.concat()].concat()).unwrap().audio();
+        audio.map(|it| (it.frames.unwrap() + 312, it.is_unseekable)).unwrap()
+    };
+    assert_eq!(info([960, 1920, 2800]), (2800, false));
+    assert_eq!(info([960, 51_920, 52_800]), (2800, true));
+    assert_eq!(info([960, 1000, 1880]), (2800, true));
+    assert_eq!(info([960, 1920, i64::MAX]), (2880, true));
+}
+
+#[test]
+fn a_chain_that_repeats_a_serial_number_is_unseekable() {
+    let is_unseekable = |file: &[u8]| common::info(file).unwrap().audio().unwrap().is_unseekable;
+    let link = audio("8000_mono.ogg");
+    assert_eq!((is_unseekable(&link), is_unseekable(&link.repeat(2))), (false, true));
 }

@@ -9,13 +9,14 @@ use std::io;
 
 use dspack::{FieldPath, Payload, Value, quote};
 use dspack_media::decode::{
-    self, AudioDecoder, AudioOptions, ErrorKind, ImageDecoder, Pixels, Segment, Size, Source,
+    self, AudioDecoder, AudioOptions, DecodedAudio, ErrorKind, ImageDecoder, Pixels, Segment, Size,
+    Source,
 };
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 
-use crate::error::{Error, from_read};
+use crate::error::{Error, OrRaise, from_read};
 use crate::rows::Rows;
 pub(crate) use options::{audio_options, image_options};
 
@@ -88,9 +89,17 @@ fn samples<'py>(
     seed: u64,
     place: impl FnOnce() -> String,
 ) -> PyResult<Samples<'py>> {
+    decoded(py, |decoder, out| decoder.decode(source, segment, options, seed, out), place)
+}
+
+fn decoded<'py>(
+    py: Python<'py>,
+    decode: impl FnOnce(&mut AudioDecoder, &mut Vec<f32>) -> Result<DecodedAudio, decode::Error> + Send,
+    place: impl FnOnce() -> String,
+) -> PyResult<Samples<'py>> {
     let mut out = SAMPLES.take();
     let audio = py
-        .detach(|| AUDIO.with_borrow_mut(|it| it.decode(source, segment, options, seed, &mut out)))
+        .detach(|| AUDIO.with_borrow_mut(|it| decode(it, &mut out)))
         .map_err(|error| from_decode(error, &place()))?;
     let bytes = PyByteArray::new_with(py, size_of_val(&out[..]), |bytes| {
         memory::as_floats(bytes).map(|floats| floats.copy_from_slice(&out))
@@ -139,15 +148,30 @@ fn decode_audio_row<'py>(
         true => format!("row {index}: "),
         false => format!("row {index}, field {}: ", quote(FieldPath::from(path.clone()))),
     };
-    let payload = match rows.get().value_at(index, path.clone())? {
-        Value::Bytes(payload) => payload,
+    let file = |value| match value {
+        Value::Bytes(payload) => Ok((payload, Segment::from_attributes(payload.attributes()))),
         other => {
             let message = format!("{}it holds {}, but audio is bytes", place(), other.kind());
-            return Err(PyTypeError::new_err(message));
+            Err(PyTypeError::new_err(message))
         }
     };
-    let segment = within(Segment::from_attributes(payload.attributes()), segment)?;
-    samples(rows.py(), &payload, segment, &options, seed, place)
+    let value = rows.get().value_at(index, path.clone())?;
+    let Some(list) = value.as_list() else {
+        let (payload, whole) = file(value)?;
+        return samples(rows.py(), &payload, within(whole, segment)?, &options, seed, place);
+    };
+    let mut files = list.iter().map(|it| file(it.or_raise()?)).collect::<PyResult<Vec<_>>>()?;
+    // The channel counts through all the files, and a shorter one may end before the start.
+    let (start, frames, channel) = segment;
+    let longest = files.iter().map(|(_, whole)| *whole).max_by_key(|whole| whole.frames);
+    within(longest.unwrap_or_default(), (start, frames, None))?;
+    for (_, whole) in &mut files {
+        *whole = within(*whole, (start.min(whole.frames.unwrap_or(start)), frames, None))?;
+    }
+    let decode = |decoder: &mut AudioDecoder, out: &mut _| {
+        decoder.decode_channels(&files, channel, &options, seed, out)
+    };
+    decoded(rows.py(), decode, place)
 }
 
 #[pyfunction]

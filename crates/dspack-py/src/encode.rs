@@ -149,13 +149,12 @@ fn object(row: &mut Row, dict: &Bound<'_, PyDict>, foreign: Foreign) -> Result<(
     Ok(row.end()?)
 }
 
-/// Writes bytes, with their attributes if they are audio or an image.
+/// Writes bytes, with their attributes if they are audio, an image or video.
 fn media(row: &mut Row, mut bytes: &[u8]) -> dspack_write::Result<()> {
     let Some(info) = dspack_media::probe(bytes) else { return row.bytes(bytes) };
-    let logical = if info.audio().is_some() { Logical::Audio } else { Logical::Image };
     let len = bytes.len() as u64;
     let content = row.read_content(&mut bytes, len)?;
-    row.content(content, None, Some(logical), &info.attributes());
+    row.content(content, None, Logical::parse(info.logical()), &info.attributes());
     Ok(())
 }
 

@@ -17,7 +17,12 @@ pub(super) const FORMAT: Format = Format {
     about: "{path, data} of a file below the folder",
     takes: &[Special::Globs, Special::KeepJunk],
     fit: |sample: &Sample| {
-        let fits = sample.input.is_folder() || dspack_media::is_media(sample.raw());
+        // An MP3 after padding shows only in more than the first bytes.
+        let is_plain = sample.decoded().starts_with(sample.raw());
+        let head = if is_plain { sample.decoded() } else { sample.raw() };
+        let fits = sample.input.is_folder()
+            || dspack_media::is_media(head)
+            || dspack_media::is_video(head);
         Ok(if fits { Fit::Plain } else { Fit::No })
     },
     open: |context| Ok(Box::new(Dir { filter: Filter::new(&context.options)? })),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use dspack::Logical;
-use dspack_media::Info;
+use dspack_media::{AudioInfo, Info};
 use dspack_write::Row;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
@@ -18,6 +18,8 @@ use crate::{Error, Result};
 const TOLERATED_OVERRUN: f64 = 0.5;
 /// The seed of a command's identity. Files have the seed 0.
 const COMMAND: u64 = 1;
+/// A note has 63 bits for the length.
+const UNKNOWN_FRAMES: u64 = u64::MAX >> 1;
 
 /// Where a recording's bytes come from.
 pub(crate) enum Recording<'a> {
@@ -42,21 +44,24 @@ pub(crate) struct Header {
     pub sample_rate: u32,
     channels: u32,
     frames: Option<u64>,
+    is_unseekable: bool,
 }
 
 impl Header {
     /// As a note for the writer to keep. A rate is never zero, so zero can stand for no header.
     fn to_note(self) -> u128 {
-        let frames = self.frames.unwrap_or(u64::MAX);
-        u128::from(frames) << 64 | u128::from(self.channels) << 32 | u128::from(self.sample_rate)
+        let frames = self.frames.map_or(UNKNOWN_FRAMES, |frames| frames.min(UNKNOWN_FRAMES));
+        let length = u64::from(self.is_unseekable) << 63 | frames;
+        u128::from(length) << 64 | u128::from(self.channels) << 32 | u128::from(self.sample_rate)
     }
 
     fn from_note(note: u128) -> Option<Self> {
-        let frames = Some((note >> 64) as u64).filter(|&frames| frames != u64::MAX);
+        let frames = Some((note >> 64) as u64 & UNKNOWN_FRAMES).filter(|&it| it != UNKNOWN_FRAMES);
         (note != 0).then_some(Self {
             sample_rate: note as u32,
             channels: (note >> 32) as u32,
             frames,
+            is_unseekable: note >> 127 == 1,
         })
     }
 }
@@ -103,8 +108,8 @@ impl<'a> Recordings<'a> {
             None => {
                 let Loaded { content, info } = self.load(row, contents, recording)?;
                 let note = info.and_then(Info::audio).map_or(0, |it| {
-                    Header { sample_rate: it.sample_rate, channels: it.channels, frames: it.frames }
-                        .to_note()
+                    let AudioInfo { sample_rate, channels, frames, is_unseekable, .. } = it;
+                    Header { sample_rate, channels, frames, is_unseekable }.to_note()
                 });
                 row.remember(&content, identity, note);
                 (content, note)
@@ -147,7 +152,7 @@ impl<'a> Recordings<'a> {
         header: Header,
         segment: Option<Segment>,
     ) -> Result<Vec<(&'static str, i64)>> {
-        let Header { sample_rate, channels, frames } = header;
+        let Header { sample_rate, channels, frames, is_unseekable } = header;
         let (start, frames, channel) = match segment {
             Some(segment) => {
                 let (start, frames) = self.clip(header, &segment)?;
@@ -161,6 +166,7 @@ impl<'a> Recordings<'a> {
             ("frames", frames),
             ("sample_rate", Some(sample_rate.into())),
             ("start", start),
+            ("unseekable", is_unseekable.then_some(1)),
         ];
         let known =
             |(name, value): (_, Option<u64>)| Some((name, value?.try_into().unwrap_or(i64::MAX)));

@@ -62,6 +62,10 @@ impl Error {
         Self::new(ErrorKind::Damaged, format_args!("the {format} is damaged: {why}"))
     }
 
+    pub(super) fn cut_short(format: &str) -> Self {
+        Self::damaged(format, "it is cut short")
+    }
+
     pub(super) fn unsupported(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Unsupported, message)
     }

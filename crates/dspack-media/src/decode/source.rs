@@ -74,6 +74,10 @@ impl<'a> Reader<'a> {
         self.part.end - self.part.start
     }
 
+    pub(super) fn is_in_memory(&self) -> bool {
+        self.whole.is_some()
+    }
+
     /// Leaves out what lies outside `range`.
     pub(super) fn narrow(&mut self, range: Range<u64>) {
         self.part = self.locate(range.start)..self.locate(range.end);

@@ -12,10 +12,28 @@ use crate::{AudioInfo, id3};
 pub(crate) use header::{Format, Header, Tag, audible};
 
 const RUN: usize = 3;
-/// How much may lie between an ID3 tag and the first frame.
+/// How much may lie before the first frame, after an ID3 tag or as zeros.
 const MAX_LEADING_JUNK: u64 = 1 << 16;
+/// How far any other file is searched. It is more than the rest of a frame that a cut leaves.
+const MAX_UNKNOWN_JUNK: u64 = 1 << 11;
 /// Enough to recognise an ID3 tag as well, and less than any frame.
 const HEAD_LEN: usize = id3::HEADER_LEN;
+
+/// What may come before the first frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Lead {
+    Nothing,
+    /// Something vouches for the file, such as an ID3 tag, so it is searched far.
+    Junk,
+    /// Every file of an unknown kind is tried, so only padding with zeros may be long.
+    Unknown,
+}
+
+impl Lead {
+    pub(crate) fn after(follows_id3: bool) -> Self {
+        if follows_id3 { Self::Junk } else { Self::Nothing }
+    }
+}
 
 /// What is known of a file once it has a run.
 #[derive(Clone, Copy)]
@@ -44,6 +62,9 @@ pub(crate) struct Parser {
     position: u64,
     /// Until a run is found, the last place where a frame may start.
     deadline: u64,
+    /// Whether all so far is zeros that put off the deadline.
+    is_in_padding: bool,
+    has_given_up: bool,
     run: Run,
     pub(crate) stream: Option<Stream>,
 }
@@ -57,15 +78,31 @@ struct Run {
 }
 
 impl Parser {
-    /// An ID3 tag in front vouches for a file enough to search it for the first frame.
-    pub(crate) fn new(follows_id3: bool) -> Self {
-        Self { deadline: if follows_id3 { MAX_LEADING_JUNK } else { 0 }, ..Self::default() }
+    pub(crate) fn new(lead: Lead) -> Self {
+        let deadline = match lead {
+            Lead::Nothing => 0,
+            Lead::Junk => MAX_LEADING_JUNK,
+            Lead::Unknown => MAX_UNKNOWN_JUNK,
+        };
+        Self { deadline, is_in_padding: lead == Lead::Unknown, ..Self::default() }
+    }
+
+    /// Whether no frame can come any more.
+    #[cfg(feature = "decode")]
+    pub(crate) fn has_given_up(&self) -> bool {
+        self.has_given_up
     }
 
     /// Tells `found` where each frame of audio starts, in order.
     pub(crate) fn feed(&mut self, mut input: &[u8], mut found: impl FnMut(u64)) {
+        if self.is_in_padding {
+            let room = MAX_LEADING_JUNK.saturating_sub(self.position) as usize;
+            let zeros = input.iter().take(room).take_while(|&&byte| byte == 0).count();
+            self.deadline = self.deadline.saturating_add(zeros as u64);
+            self.is_in_padding = zeros == input.len();
+        }
         self.position = self.position.saturating_add(input.len() as u64);
-        loop {
+        while !self.has_given_up {
             let mut passed = take_from(&mut input, &mut self.left);
             if self.frame.is_some() && self.stream.is_none() {
                 self.head.fill(&mut passed);
@@ -86,8 +123,7 @@ impl Parser {
     /// Reads what comes between frames. `false` if the input runs out first, or is not MP3.
     fn begin_frame(&mut self, input: &mut &[u8]) -> bool {
         if self.run.format.is_none() && self.head.bytes().is_empty() {
-            let junk = input.iter().take_while(|&&byte| byte != 0xff && byte != b'I').count();
-            take(input, junk);
+            take(input, memchr::memchr2(0xff, b'I', input).unwrap_or(input.len()));
         }
         if !self.head.fill_to(HEAD_LEN, input) {
             return false;
@@ -101,7 +137,7 @@ impl Parser {
             self.run = Run::default();
         }
         if !is_open && self.run.format.is_none() {
-            self.left = u64::MAX;
+            self.has_given_up = true;
         } else if let Some(header) = header {
             self.frame = Some((header, start));
             self.left = header.frame_len().saturating_sub(HEAD_LEN) as u64;

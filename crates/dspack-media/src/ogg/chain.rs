@@ -15,6 +15,10 @@ pub(super) struct Chain {
     /// The first pages of a link's streams come before all others, so once another kind of page is
     /// seen, a first page starts a new link.
     past_first_pages: bool,
+    /// A bit for the serial number of each earlier link, by its lowest six bits.
+    serials: u64,
+    /// A search cannot tell the pages of two links with one serial number apart.
+    repeats_serial: bool,
 }
 
 impl Chain {
@@ -26,6 +30,7 @@ impl Chain {
             }
             if !self.stream.as_ref().is_some_and(Stream::is_audio) {
                 self.stream = Some(Stream::new(page.serial));
+                self.repeats_serial |= self.serials & self.serial_bit() != 0;
             }
         }
         self.past_first_pages = !page.is_first;
@@ -47,7 +52,12 @@ impl Chain {
     fn end_link(&mut self) {
         self.earlier = self.total();
         self.has_gap |= self.current().is_none();
+        self.serials |= self.serial_bit();
         self.stream = None;
+    }
+
+    fn serial_bit(&self) -> u64 {
+        self.stream.as_ref().map_or(0, |stream| 1 << (stream.serial & 63))
     }
 
     fn current(&self) -> Option<AudioInfo> {
@@ -63,12 +73,18 @@ impl Chain {
         // holds an unknown amount.
         let unreadable =
             self.past_first_pages && self.stream.as_ref().is_some_and(|s| !s.is_audio());
-        Some(AudioInfo { frames: total.frames.filter(|_| !self.has_gap && !unreadable), ..total })
+        let frames = total.frames.filter(|_| !self.has_gap && !unreadable);
+        Some(AudioInfo {
+            frames,
+            is_unseekable: total.is_unseekable || self.repeats_serial,
+            ..total
+        })
     }
 }
 
 fn join(first: AudioInfo, second: AudioInfo) -> AudioInfo {
     let alike = (first.sample_rate, first.channels) == (second.sample_rate, second.channels);
     let frames = first.frames.zip(second.frames).filter(|_| alike);
-    AudioInfo { frames: frames.and_then(|(a, b)| a.checked_add(b)), ..first }
+    let is_unseekable = first.is_unseekable || second.is_unseekable;
+    AudioInfo { frames: frames.and_then(|(a, b)| a.checked_add(b)), is_unseekable, ..first }
 }

@@ -33,6 +33,7 @@ pub(crate) struct Page {
     /// The stream's position in samples after the last packet that ends here, if any does.
     pub(crate) granule: Option<u64>,
     pub(crate) serial: u32,
+    pub(crate) sequence: u32,
     pub(crate) segments: u8,
 }
 
@@ -48,6 +49,7 @@ impl Page {
             is_last: flags & 4 != 0,
             granule: i64::from_le_bytes(field(header, 6)?).try_into().ok(),
             serial: u32::from_le_bytes(field(header, 14)?),
+            sequence: u32::from_le_bytes(field(header, 18)?),
             segments: *header.get(26)?,
         })
     }
@@ -67,7 +69,7 @@ enum State {
     #[default]
     Header,
     Lacing(Page),
-    /// Passing over a body, the fate of all but the first few pages of a stream.
+    /// Passing over the body of another stream's page.
     Skip {
         page: Page,
         left: u64,

@@ -1,20 +1,25 @@
 //! Measuring one stream.
 //!
-//! Its length is its last granule position less the position it starts at. That is not zero in a
-//! capture of a broadcast, and is written nowhere: it is the granule position of the first page of
-//! audio, less the duration of the packets up to there. Later packets are never looked at.
+//! Its length is the duration of its packets, less what its first and last granule positions trim.
+//! The positions in between should agree with the packets, but a muxer may have rounded them or left
+//! a gap. The start is not zero in a capture of a broadcast, and is written nowhere: it is the granule
+//! position of the first page of audio, less the duration of the packets up to there.
 
 use super::opus::Opus;
 use super::vorbis::{self, Vorbis};
 use super::{Page, flac};
 use crate::AudioInfo;
+use crate::flac::FrameHeader;
 use crate::input::Buffer;
 
 /// The most that any codec needs from the start of a packet.
 const HEAD_LEN: usize = flac::FIRST_PACKET_LEN;
 
 pub(super) struct Stream {
-    serial: u32,
+    pub(super) serial: u32,
+    /// The number of the latest page, and whether one was missing since the last position.
+    sequence: u32,
+    has_lost_page: bool,
     codec: Codec,
     head: Buffer<HEAD_LEN>,
     /// The end of the packet, kept only while the codec's headers last.
@@ -22,13 +27,17 @@ pub(super) struct Stream {
     /// Whether the current packet began on a page that is missing.
     is_fragment: bool,
     /// The duration of the audio packets read so far, if there were any.
-    lead: Option<u64>,
+    duration: Option<u64>,
     start: Option<u64>,
     /// What the first page of audio cuts from the front of its packets.
     trimmed: u64,
     /// Only whole pages move this, and it is `None` until they have brought all the headers.
     end: Option<u64>,
     ended: bool,
+    /// The latest granule position, and what the packets make it.
+    stated: u64,
+    counted: u64,
+    is_unseekable: bool,
 }
 
 /// What a decoder needs to place a stream's samples.
@@ -40,6 +49,8 @@ pub(crate) struct Opening {
     /// The granule position that it starts at, once a page of audio has gone by.
     pub(crate) start: Option<u64>,
     pub(crate) trimmed: u64,
+    /// The granule position that the packets so far add up to.
+    pub(crate) counted: u64,
     pub(crate) pre_skip: u64,
     pub(crate) granules_per_frame: u64,
 }
@@ -56,15 +67,20 @@ impl Stream {
     pub(super) fn new(serial: u32) -> Self {
         Self {
             serial,
+            sequence: 0,
+            has_lost_page: false,
             codec: Codec::Undecided,
             head: Buffer::default(),
             tail: Buffer::default(),
             is_fragment: false,
-            lead: None,
+            duration: None,
             start: None,
             trimmed: 0,
             end: None,
             ended: false,
+            stated: 0,
+            counted: 0,
+            is_unseekable: false,
         }
     }
 
@@ -87,7 +103,7 @@ impl Stream {
 
     /// Says whether the packets of this page are wanted.
     pub(super) fn begin_page(&mut self, page: Page) -> bool {
-        if !self.owns(page) || self.start.is_some() || page.segments == 0 {
+        if !self.owns(page) || page.segments == 0 {
             return false;
         }
         if !page.continues_packet {
@@ -128,7 +144,7 @@ impl Stream {
                 None
             }
             Codec::Unreadable => None,
-            Codec::Flac(_) => crate::flac::frame_duration(head),
+            Codec::Flac(_) => FrameHeader::parse(head).map(|header| header.frames),
             Codec::Opus(opus) => opus.read_packet(head),
             Codec::Vorbis(vorbis) if vorbis.has_headers() => vorbis.duration(head),
             Codec::Vorbis(vorbis) => {
@@ -139,7 +155,7 @@ impl Stream {
             }
         };
         if let Some(duration) = duration {
-            self.lead = Some(self.lead.unwrap_or(0).saturating_add(duration.into()));
+            self.duration = Some(self.duration.unwrap_or(0).saturating_add(duration.into()));
         }
     }
 
@@ -148,16 +164,36 @@ impl Stream {
             return;
         }
         self.ended = page.is_last;
-        if let (Some(granule), Some(lead)) = (page.granule, self.lead) {
-            // A position short of the packets' duration trims samples; it does not move the start.
-            if self.start.is_none() && !page.is_last {
-                self.trimmed = lead.saturating_sub(granule);
-            }
-            self.start.get_or_insert(granule.saturating_sub(lead));
-            self.end = Some(granule);
+        self.has_lost_page |= page.sequence > self.sequence.saturating_add(1);
+        self.sequence = page.sequence;
+        if let (Some(granule), Some(duration)) = (page.granule, self.duration) {
+            self.reach(granule, duration);
         } else if self.has_headers() {
             self.end.get_or_insert(0);
         }
+    }
+
+    /// Takes the position that a page states after packets of this duration.
+    fn reach(&mut self, granule: u64, mut duration: u64) {
+        // A position short of the packets' duration trims samples; it does not move the start.
+        if self.start.is_none() && !self.ended {
+            self.trimmed = duration.saturating_sub(granule);
+        }
+        if std::mem::take(&mut self.has_lost_page)
+            && let Some(start) = self.start
+        {
+            // What was lost cannot be counted, so the position has to be believed.
+            duration = granule.saturating_sub(start).saturating_add(self.trimmed);
+            self.duration = Some(duration);
+        }
+        let start = *self.start.get_or_insert(granule.saturating_sub(duration));
+        let counted = start.saturating_add(duration).saturating_sub(self.trimmed);
+        self.is_unseekable |= self.stated != self.counted || granule > counted;
+        // If this page is the last, it trims as much as its step falls short of its packets.
+        let trimmed_end = granule.saturating_add(self.counted).saturating_sub(self.stated);
+        self.end = Some(trimmed_end.min(counted).max(start));
+        self.stated = granule;
+        self.counted = counted;
     }
 
     #[cfg(feature = "decode")]
@@ -166,17 +202,19 @@ impl Stream {
             Codec::Opus(opus) => (opus.pre_skip.into(), opus.granules_per_frame),
             _ => (0, 1),
         };
-        let Self { serial, start, trimmed, .. } = *self;
-        Some(Opening { serial, info: self.info()?, start, trimmed, pre_skip, granules_per_frame })
+        let Self { serial, start, trimmed, counted, .. } = *self;
+        let info = self.info()?;
+        Some(Opening { serial, info, start, trimmed, counted, pre_skip, granules_per_frame })
     }
 
     pub(super) fn info(&self) -> Option<AudioInfo> {
         let granules = self.end?.checked_sub(self.start.unwrap_or(0));
-        match &self.codec {
-            Codec::Undecided | Codec::Unreadable => None,
-            Codec::Flac(info) => Some(AudioInfo { frames: granules, ..*info }),
-            Codec::Opus(opus) => Some(opus.info(granules)),
-            Codec::Vorbis(vorbis) => Some(vorbis.info(granules)),
-        }
+        let info = match &self.codec {
+            Codec::Undecided | Codec::Unreadable => return None,
+            Codec::Flac(info) => AudioInfo { frames: granules, ..*info },
+            Codec::Opus(opus) => opus.info(granules),
+            Codec::Vorbis(vorbis) => vorbis.info(granules),
+        };
+        Some(AudioInfo { is_unseekable: self.is_unseekable, ..info })
     }
 }

@@ -124,7 +124,7 @@ class Audio(_Options):
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
 class Image(_Options):
-    """Decodes JPEG, PNG or WebP to Pillow's RGB, of shape (3, height, width).
+    """Decodes JPEG, PNG, WebP, GIF, BMP, TIFF or PPM to Pillow's RGB, of shape (3, height, width).
 
     A picture is turned upright by its EXIF orientation, unless `exif` is False or its row states a
     size that fits only the stored picture.

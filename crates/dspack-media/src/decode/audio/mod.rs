@@ -5,6 +5,7 @@
 //! setup anew for every file, and scan where a ranged read would do.
 
 mod adpcm;
+mod channels;
 mod codec;
 mod flac;
 mod mp3;
@@ -22,8 +23,9 @@ use std::ops::Range;
 use super::random::Random;
 use super::source::Reader;
 use super::{Error, ErrorKind, Result, Source, contained, release_if_large};
+use crate::mp3::Lead;
 use crate::probe::{Container, MAGIC_LEN};
-use crate::{AudioInfo, id3};
+use crate::{AudioInfo, id3, unmarked};
 use options::rescale;
 pub use options::{AudioOptions, DecodedAudio, Segment};
 use resample::Resampler;
@@ -82,8 +84,8 @@ impl AudioDecoder {
         out: &mut Vec<f32>,
     ) -> Result<DecodedAudio> {
         let reader = &mut Reader::new(source, &mut self.bytes);
-        let mut track = open(reader, &mut self.vorbis)?;
-        let AudioInfo { sample_rate: source_rate, channels, frames: stated } = track.info();
+        let mut track = open(reader, segment.is_unseekable, &mut self.vorbis)?;
+        let AudioInfo { sample_rate: source_rate, channels, frames: stated, .. } = track.info();
         let sample_rate = options.sample_rate.unwrap_or(source_rate);
         let mix = choose_mix(segment.channel, options.mono, channels)?;
 
@@ -137,6 +139,7 @@ trait Track {
 
 fn open<'a>(
     reader: &mut Reader<'_>,
+    is_unseekable: bool,
     cache: &'a mut ogg::VorbisCache,
 ) -> Result<Box<dyn Track + 'a>> {
     let mut follows_id3 = false;
@@ -147,15 +150,23 @@ fn open<'a>(
     let head = reader.get(0, 16)?;
     match Container::detect(head, follows_id3) {
         Some(Container::Flac) => Ok(Box::new(flac::Flac::open(reader)?)),
-        Some(Container::Mp3) => Ok(Box::new(mp3::Mp3::open(reader, follows_id3)?)),
-        Some(Container::Ogg) => Ok(Box::new(ogg::Ogg::open(reader, cache)?)),
+        Some(Container::Mp3) => Ok(Box::new(mp3::Mp3::open(reader, Lead::after(follows_id3))?)),
+        Some(Container::Ogg) => Ok(Box::new(ogg::Ogg::open(reader, is_unseekable, cache)?)),
         Some(Container::Sphere) => wav::open_sphere(reader),
         Some(Container::Wav) => wav::open(reader),
-        Some(Container::Jpeg | Container::Png | Container::Webp) => {
-            Err(Error::unsupported("the data is an image, not audio"))
-        }
-        None => Err(Error::other_format(head, "WAV, FLAC, Ogg, MP3 or SPHERE audio")),
+        Some(Container::Image(_)) => Err(Error::unsupported("the data is an image, not audio")),
+        None => open_unmarked(reader),
     }
+}
+
+/// An MP3 has no magic, and may come after padding or the rest of a frame.
+fn open_unmarked(reader: &mut Reader<'_>) -> Result<Box<dyn Track>> {
+    if unmarked::may_be_mp3(reader.get(0, unmarked::HEAD_LEN)?)
+        && let Some(mp3) = mp3::Mp3::find(reader, Lead::Junk)?
+    {
+        return Ok(Box::new(mp3));
+    }
+    Err(Error::other_format(reader.get(0, 16)?, "WAV, FLAC, Ogg, MP3 or SPHERE audio"))
 }
 
 fn choose_mix(channel: Option<u32>, mono: bool, channels: u32) -> Result<Mix> {

@@ -12,7 +12,7 @@ use super::{CONVERT_HINT, Track};
 use crate::AudioInfo;
 use crate::decode::source::{BLOCK, Reader};
 use crate::decode::{Error, Result};
-use crate::mp3::{Header, Parser, Stream};
+use crate::mp3::{Header, Lead, Parser, Stream};
 
 /// A frame's data may begin this far back, in the frames before it.
 const RESERVOIR_LEN: usize = 511;
@@ -44,7 +44,7 @@ impl Count {
     }
 
     fn extend_to(&mut self, reader: &mut Reader<'_>, end: u64) -> Result<()> {
-        while self.end() < end && self.counted_to < reader.size() {
+        while self.end() < end && self.counted_to < reader.size() && !self.parser.has_given_up() {
             let bytes = reader.rest_of_block(self.counted_to)?;
             let bytes = &bytes[..bytes.len().min(STRIDE)];
             self.parser.feed(bytes, |offset| self.offsets.push(self.origin.1 + offset));
@@ -60,14 +60,17 @@ pub(super) struct Mp3 {
 }
 
 impl Mp3 {
-    pub(super) fn open(reader: &mut Reader<'_>, is_vouched_for: bool) -> Result<Self> {
-        let mut from_start = Count::new(Parser::new(is_vouched_for), 0, 0);
+    pub(super) fn find(reader: &mut Reader<'_>, lead: Lead) -> Result<Option<Self>> {
+        let mut from_start = Count::new(Parser::new(lead), 0, 0);
         from_start.extend_to(reader, 1)?;
-        let stream = from_start.parser.stream.ok_or_else(|| {
+        Ok(from_start.parser.stream.map(|stream| Self { stream, from_start }))
+    }
+
+    pub(super) fn open(reader: &mut Reader<'_>, lead: Lead) -> Result<Self> {
+        Self::find(reader, lead)?.ok_or_else(|| {
             Error::unsupported("the data starts like an MP3, but holds no run of Layer III frames")
                 .with_hint(CONVERT_HINT)
-        })?;
-        Ok(Self { stream, from_start })
+        })
     }
 
     /// A count that starts shortly before frame `number`, if the file is long and its bit rate
@@ -98,7 +101,7 @@ impl Mp3 {
             };
             offset = earliest + late as u64;
         }
-        Ok(Some(Count::new(Parser::new(false), number, offset)))
+        Ok(Some(Count::new(Parser::new(Lead::Nothing), number, offset)))
     }
 
     /// Which of the decoded samples are the recording, as far as `count` shows.
@@ -142,7 +145,8 @@ fn frame_at<'r>(reader: &'r mut Reader<'_>, offset: u64) -> Result<(Header, &'r 
 impl Track for Mp3 {
     fn info(&self) -> AudioInfo {
         let format = self.stream.format;
-        AudioInfo { sample_rate: format.sample_rate, channels: format.channels, frames: None }
+        let (sample_rate, channels) = (format.sample_rate, format.channels);
+        AudioInfo { sample_rate, channels, frames: None, is_unseekable: false }
     }
 
     fn count_frames(&mut self, reader: &mut Reader<'_>) -> Result<u64> {

@@ -72,10 +72,13 @@ pub struct Segment {
     pub frames: Option<u64>,
     /// The one channel to take, from 0.
     pub channel: Option<u32>,
+    /// As in [`AudioInfo`](crate::AudioInfo). A recording in memory is always treated so, since
+    /// counting its packets takes no reads.
+    pub is_unseekable: bool,
 }
 
 impl Segment {
-    /// The part that a payload's attributes `start`, `frames` and `channel` describe.
+    /// The part that a payload's attributes `start`, `frames`, `channel` and `unseekable` describe.
     pub fn from_attributes<'a>(attributes: impl IntoIterator<Item = (&'a str, i64)>) -> Self {
         let mut segment = Self::default();
         for (name, value) in attributes {
@@ -84,6 +87,7 @@ impl Segment {
                 "start" => segment.start = value as u64,
                 "frames" => segment.frames = Some(value as u64),
                 "channel" => segment.channel = Some(value.try_into().unwrap_or(u32::MAX)),
+                "unseekable" => segment.is_unseekable = value != 0,
                 _ => {}
             }
         }

@@ -79,7 +79,8 @@ impl StatedRange {
             return Ok(None);
         }
         let Some(frames) = self.segment.frames else { return Ok(Some(0)) };
-        Ok(total_frames(recording)?.map(|total| total.saturating_sub(frames)))
+        let total = total_frames(recording, self.segment.is_unseekable)?;
+        Ok(total.map(|total| total.saturating_sub(frames)))
     }
 }
 
@@ -91,13 +92,13 @@ pub fn segment_of(payload: Payload<'_>) -> dspack::Result<Option<Segment>> {
     }
 }
 
-fn total_frames(recording: &dyn Source) -> dspack::Result<Option<u64>> {
+fn total_frames(recording: &dyn Source, is_unseekable: bool) -> dspack::Result<Option<u64>> {
     if let Some(frames) = recording.as_slice().and_then(|it| crate::probe(it)?.audio()?.frames) {
         return Ok(Some(frames));
     }
     let counted = contained(&mut AudioDecoder::default(), |decoder| {
         let reader = &mut Reader::new(recording, &mut decoder.bytes);
-        open(reader, &mut decoder.vorbis)?.count_frames(reader)
+        open(reader, is_unseekable, &mut decoder.vorbis)?.count_frames(reader)
     });
     match counted.map_err(Error::into_io) {
         Ok(frames) => return Ok(Some(frames)),

@@ -1,10 +1,14 @@
 //! Images: decodes the rows that are needed, turns them upright, resizes, and writes the channels apart.
 
+mod ending;
+mod gif;
 mod jpeg;
 mod options;
 mod orientation;
 mod plan;
 mod png;
+mod raster;
+mod tiff;
 mod webp;
 #[cfg(target_arch = "x86_64")]
 mod window;
@@ -17,16 +21,17 @@ use fast_image_resize::pixels::U8x4;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 
 use super::{Error, KEPT_BYTES, Result, contained, release_if_large, scratch};
+use crate::probe::ImageFormat;
 pub use options::{ImageOptions, Normalize, RandomResizedCrop, Resize, Size};
 use orientation::{Orientation, Region};
 pub use plan::ImagePlan;
-use plan::{Format, Layout};
+use plan::Layout;
 pub use write::Pixels;
 
 /// Red, green, blue and a byte to ignore, which lets vector instructions take whole pixels.
 type Pixel = [u8; 4];
 
-/// Decodes JPEG, PNG and WebP. Keep one for each thread.
+/// Decodes JPEG, PNG, WebP, GIF, BMP, TIFF and the Netpbm formats. Keep one for each thread.
 ///
 /// ```
 /// use dspack_media::decode::{ImageDecoder, ImageOptions, Pixels, RandomResizedCrop, Size};
@@ -87,7 +92,6 @@ impl ImageDecoder {
         let stored = orientation.stored_region(upright, size);
         let width = size.width as usize;
         let pixels = scratch(&mut self.decoded, stored.rows.len() * width)?;
-        #[cfg_attr(not(target_arch = "x86_64"), expect(unused_mut))]
         let mut wanted = Wanted {
             #[cfg(target_arch = "x86_64")]
             columns: stored.columns.clone(),
@@ -95,12 +99,19 @@ impl ImageDecoder {
             rows: stored.rows.clone(),
             pixels: &mut *pixels,
         };
+        let native = &mut self.native;
         match format {
             #[cfg(target_arch = "x86_64")]
-            Format::Jpeg if self.window.decode(file, &mut wanted) => {}
-            Format::Jpeg => jpeg::decode(file, wanted, &mut self.native)?,
-            Format::Png => png::decode(file, wanted, &mut self.native)?,
-            Format::Webp => webp::decode(file, wanted, &mut self.native)?,
+            ImageFormat::Jpeg if self.window.decode(file, &mut wanted) => {}
+            ImageFormat::Jpeg => jpeg::decode(file, &mut wanted, native)?,
+            ImageFormat::Png => png::decode(file, &mut wanted, native).or_else(|error| {
+                png::decode(&ending::of_png(file).ok_or(error)?, &mut wanted, native)
+            })?,
+            ImageFormat::Webp => webp::decode(file, &mut wanted, native)?,
+            ImageFormat::Gif => gif::decode(file, &mut wanted, native)?,
+            ImageFormat::Bmp => raster::decode_bmp(file, &mut wanted, native)?,
+            ImageFormat::Pnm => raster::decode_pnm(file, &mut wanted, native)?,
+            ImageFormat::Tiff => tiff::decode(file, &mut wanted, native)?,
         }
         let read = if *orientation == Orientation::UPRIGHT {
             Lines { pixels, stride: width, columns: stored.columns }
@@ -149,13 +160,26 @@ impl Wanted<'_> {
     }
 
     /// Takes the rows from a whole image with `N` bytes to a pixel.
-    fn fill<const N: usize>(self, image: &[u8], to_rgb: impl Fn([u8; N]) -> [u8; 3]) {
+    fn fill<const N: usize>(&mut self, image: &[u8], to_rgb: impl Fn([u8; N]) -> [u8; 3]) {
         let skipped = self.rows.start * self.size.width as usize;
         for (pixel, &native) in self.pixels.iter_mut().zip(&image.as_chunks().0[skipped..]) {
             let [red, green, blue] = to_rgb(native);
             *pixel = [red, green, blue, 0];
         }
     }
+}
+
+fn not_decoded(what: impl std::fmt::Display) -> Error {
+    Error::unsupported(format_args!("{what} cannot be decoded"))
+        .with_hint("convert it to PNG first")
+}
+
+/// As libjpeg does it.
+#[inline(always)]
+fn ycbcr_to_rgb(luma: i32, blue: i32, red: i32) -> [i32; 3] {
+    let (blue, red) = (blue - 128, red - 128);
+    let with = |change: i32| (luma + ((change + 32768) >> 16)).clamp(0, 255);
+    [with(91881 * red), with(-22554 * blue - 46802 * red), with(116_130 * blue)]
 }
 
 fn resize(

@@ -7,7 +7,7 @@ use super::orientation::Orientation;
 use crate::ImageInfo;
 use crate::decode::random::Random;
 use crate::decode::{Error, ErrorKind, Result};
-use crate::probe::Container;
+use crate::probe::{Container, ImageFormat};
 
 /// What is done to an image. A point `x` of the source lands at
 /// `(x - left) * output.width / width`, or that far from the right if it is flipped.
@@ -30,13 +30,6 @@ impl ImagePlan {
     pub fn samples(&self) -> usize {
         usize::try_from(self.output.pixels()).unwrap_or(usize::MAX).saturating_mul(3)
     }
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Format {
-    Jpeg,
-    Png,
-    Webp,
 }
 
 /// One direction of the mapping.
@@ -94,7 +87,7 @@ impl Axis {
 }
 
 pub(super) struct Layout {
-    pub(super) format: Format,
+    pub(super) format: ImageFormat,
     pub(super) orientation: Orientation,
     pub(super) plan: ImagePlan,
     pub(super) columns: Axis,
@@ -155,12 +148,18 @@ impl ImageOptions {
     }
 }
 
-fn read_header(file: &[u8]) -> Result<(Format, ImageInfo)> {
-    let (format, name) = match Container::detect(file, false) {
-        Some(Container::Jpeg) => (Format::Jpeg, "JPEG"),
-        Some(Container::Png) => (Format::Png, "PNG"),
-        Some(Container::Webp) => (Format::Webp, "WebP"),
-        _ => return Err(Error::other_format(file, "a JPEG, PNG or WebP image")),
+fn read_header(file: &[u8]) -> Result<(ImageFormat, ImageInfo)> {
+    let Some(Container::Image(format)) = Container::detect(file, false) else {
+        return Err(Error::other_format(file, "a JPEG, PNG, WebP, GIF, BMP, TIFF or PPM image"));
+    };
+    let name = match format {
+        ImageFormat::Bmp => "BMP",
+        ImageFormat::Gif => "GIF",
+        ImageFormat::Jpeg => "JPEG",
+        ImageFormat::Png => "PNG",
+        ImageFormat::Pnm => "PPM",
+        ImageFormat::Tiff => "TIFF",
+        ImageFormat::Webp => "WebP",
     };
     let info = crate::probe(file).and_then(|info| info.image());
     let info = info.ok_or_else(|| Error::damaged(name, "its header states no size"))?;

@@ -12,12 +12,12 @@ const CHUNK_BYTES: usize = 64 << 20;
 
 fn damaged(error: DecodingError) -> Error {
     match error {
-        DecodingError::IoError(_) => Error::damaged("PNG", "it is cut short"),
+        DecodingError::IoError(_) => Error::cut_short("PNG"),
         other => Error::damaged("PNG", other),
     }
 }
 
-pub(super) fn decode(file: &[u8], wanted: Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
+pub(super) fn decode(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
     let limits = Limits { bytes: CHUNK_BYTES + wanted.size.width as usize * 8 };
     let mut decoder = Decoder::new_with_limits(Cursor::new(file), limits);
     decoder.set_transformations(Transformations::EXPAND);

@@ -8,12 +8,12 @@ use super::Wanted;
 use crate::decode::{Error, Result, scratch};
 use crate::input::field;
 
-pub(super) fn decode(file: &[u8], wanted: Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
+pub(super) fn decode(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
     let damaged = |error| Error::damaged("WebP", error);
     // The lossy codec would make up the pixels that are missing.
     let stated = field(file, 4).map_or(0, u32::from_le_bytes);
     if u64::from(stated) + 8 > file.len() as u64 {
-        return Err(Error::damaged("WebP", "it is cut short"));
+        return Err(Error::cut_short("WebP"));
     }
     let mut decoder = WebPDecoder::new(Cursor::new(file)).map_err(damaged)?;
     let (width, height) = decoder.dimensions();

@@ -1,15 +1,14 @@
 //! One frame: a header, a subframe for each channel, and a checksum.
 
-use symphonia::core::checksum::{Crc8Ccitt, Crc16Ansi};
+use symphonia::core::checksum::Crc16Ansi;
 use symphonia::core::io::Monitor;
 
 use super::bits::Bits;
 use super::subframe;
+use crate::AudioInfo;
 use crate::decode::audio::sink::Sink;
 use crate::decode::{Error, Result};
-use crate::{AudioInfo, flac};
-
-pub(super) const MAX_HEADER_LEN: usize = 16;
+use crate::flac::{self, FrameHeader};
 
 // The ways to code two channels together, of which one is their difference.
 const LEFT_AND_SIDE: u8 = 8;
@@ -58,34 +57,17 @@ impl Frames {
 
     /// The header that `bytes` starts with, if it is sound and fits the stream.
     pub(super) fn header(&self, bytes: &[u8]) -> Option<Header> {
-        let &[0xff, kind @ (0xf8 | 0xf9), codes, layout, first, ref rest @ ..] = bytes else {
-            return None;
-        };
-        let coding = layout >> 4;
+        let FrameHeader { number, has_variable_size, frames, coding, depth, len, .. } =
+            FrameHeader::parse(bytes)?;
         let channels = match coding {
             0..8 => coding + 1,
             LEFT_AND_SIDE | SIDE_AND_RIGHT | MID_AND_SIDE => 2,
             _ => return None,
         };
-        let depth = [self.depth, 8, 12, 0, 16, 20, 24, 32][usize::from(layout >> 1 & 7)];
-        // The number is coded like UTF-8, with up to 36 bits.
-        let (number, more) = match first.leading_ones() {
-            0 => (first, 0),
-            ones @ 2..=7 => (first & 0x7f >> ones, ones as usize - 1),
-            _ => return None,
-        };
-        let number = rest.get(..more)?.iter().try_fold(u64::from(number), |number, &byte| {
-            (byte >> 6 == 2).then_some(number << 6 | u64::from(byte & 0x3f))
-        })?;
-        let spelled_block = [1, 2].get(usize::from(codes >> 4).wrapping_sub(6)).unwrap_or(&0);
-        let spelled_rate = [1, 2, 2].get(usize::from(codes & 15).wrapping_sub(12)).unwrap_or(&0);
-        let len = 6 + more + spelled_block + spelled_rate;
-        let mut crc = Crc8Ccitt::new(0);
-        crc.process_buf_bytes(bytes.get(..len)?);
-        let position = number * self.fixed_block.filter(|_| kind == 0xf8).unwrap_or(1);
-        let frames = flac::frame_duration(bytes)? as usize;
-        (crc.crc() == 0 && u32::from(channels) == self.info.channels && depth != 0)
-            .then_some(Header { position, frames, len, coding, depth })
+        let depth = [self.depth, 8, 12, 0, 16, 20, 24, 32][usize::from(depth)];
+        let position = number * self.fixed_block.filter(|_| !has_variable_size).unwrap_or(1);
+        let header = Header { position, frames: frames as usize, len, coding, depth };
+        (u32::from(channels) == self.info.channels && depth != 0).then_some(header)
     }
 
     /// Decodes the frame that `bytes` starts with, if it is whole and sound, and gives its length.

@@ -7,13 +7,13 @@ mod subframe;
 use super::Track;
 use super::search::{Mark, Search};
 use super::sink::Sink;
+use crate::AudioInfo;
 use crate::decode::source::Reader;
 use crate::decode::{Error, Result};
-use crate::{AudioInfo, flac};
+use crate::flac::{self, LAST_BLOCK, MAX_FRAME_HEADER_LEN};
 pub(super) use frame::Frames;
-use frame::{Header, MAX_HEADER_LEN};
+use frame::Header;
 
-const LAST_BLOCK: u8 = 0x80;
 /// How much is searched for a header at a time.
 const STRIDE: usize = 4 << 10;
 
@@ -47,7 +47,7 @@ impl Flac {
     /// The first header that starts between two offsets.
     fn find(&self, reader: &mut Reader<'_>, from: u64, to: u64) -> Result<Option<Mark>> {
         for start in (from..to).step_by(STRIDE) {
-            let bytes = reader.get(start, STRIDE + MAX_HEADER_LEN)?;
+            let bytes = reader.get(start, STRIDE + MAX_FRAME_HEADER_LEN)?;
             let header_at = |at| Some((at, self.frames.header(&bytes[at..])?));
             if let Some((at, header)) = memchr::memchr_iter(0xff, bytes).find_map(header_at) {
                 let mark = Mark { offset: start + at as u64, position: header.position };
@@ -80,6 +80,7 @@ impl Flac {
     }
 
     /// Decodes from about `frame` on, until `sink` is full or the audio ends. Gives the frame reached.
+    /// The stated length may be that of a longer or a shorter file, so only the frames count.
     fn walk(
         &mut self,
         reader: &mut Reader<'_>,
@@ -87,25 +88,43 @@ impl Flac {
         mut sink: Option<&mut Sink<'_>>,
     ) -> Result<u64> {
         let stated = self.frames.info.frames;
-        let (mut offset, mut end) = (self.seek(reader, frame)?, 0);
-        while stated.is_none_or(|it| end < it) && !sink.as_ref().is_some_and(|it| it.is_full()) {
+        let mut offset = self.seek(reader, frame)?;
+        let (mut end, mut last) = (0, 0);
+        while !sink.as_ref().is_some_and(|it| it.is_full()) {
             let found = self.decode(reader, offset)?;
             let Some((header, len)) = found.filter(|it| it.0.position >= self.first.position + end)
             else {
-                // With no stated length, the audio ends where no more frames follow.
-                if stated.is_none() && self.find(reader, offset, reader.size())?.is_none() {
-                    break;
-                }
-                return Err(broken_at(offset, reader.size()));
+                let length = stated.map_or(end, |stated| flac::length(stated, end, last));
+                let ends_here = match stated {
+                    Some(stated) => length == stated || end > 0 && is_end(reader, offset)?,
+                    None => self.find(reader, offset, reader.size())?.is_none(),
+                };
+                return if ends_here { Ok(length) } else { Err(broken_at(offset, reader.size())) };
             };
             let start = header.position - self.first.position;
-            (offset, end) = (offset + len as u64, start + header.frames as u64);
+            offset += len as u64;
+            end = start + header.frames as u64;
+            last = header.frames as u32;
             if let Some(sink) = &mut sink {
                 self.frames.deliver(header, start as i64, sink)?;
             }
         }
         Ok(end)
     }
+
+    /// Whether the file's last header bears out the stated length. It is quicker than a walk.
+    fn ends_at(&self, reader: &mut Reader<'_>, stated: u64) -> Result<bool> {
+        let len = self.frames.max_len;
+        let tail = reader.get(reader.size().saturating_sub(len as u64), len)?;
+        let last = memchr::memrchr_iter(0xff, tail).find_map(|at| self.frames.header(&tail[at..]));
+        Ok(last.is_some_and(|it| it.position + it.frames as u64 == self.first.position + stated))
+    }
+}
+
+/// Whether nothing but a tag follows.
+fn is_end(reader: &mut Reader<'_>, offset: u64) -> Result<bool> {
+    let rest = reader.get(offset, 3)?;
+    Ok(matches!(rest, b"" | b"TAG" | b"ID3" | b"APE"))
 }
 
 fn broken_at(offset: u64, size: u64) -> Error {
@@ -120,17 +139,14 @@ impl Track for Flac {
 
     fn count_frames(&mut self, reader: &mut Reader<'_>) -> Result<u64> {
         match self.frames.info.frames {
-            Some(stated) => Ok(stated),
-            None => self.walk(reader, u64::MAX, None),
+            Some(stated) if self.ends_at(reader, stated)? => Ok(stated),
+            _ => self.walk(reader, u64::MAX, None),
         }
     }
 
     fn read(&mut self, reader: &mut Reader<'_>, sink: &mut Sink<'_>) -> Result<()> {
-        let stated = self.frames.info.frames.unwrap_or(u64::MAX);
-        if sink.missing().start < stated {
-            self.walk(reader, sink.missing().start, Some(sink))?;
-        }
-        sink.cut(stated);
+        let end = self.walk(reader, sink.missing().start, Some(sink))?;
+        sink.cut(end);
         Ok(())
     }
 }

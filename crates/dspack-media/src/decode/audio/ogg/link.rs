@@ -1,5 +1,7 @@
 //! One link of a chain: where its audio is, and finding a position in it.
 
+use std::ops::Range;
+
 use super::pages::{Page, Pages};
 use crate::decode::audio::CONVERT_HINT;
 use crate::decode::audio::search::{Mark, Search};
@@ -76,10 +78,51 @@ impl Link {
         Pages::new(self.opening.serial, offset)
     }
 
+    /// Finds `frames` by the durations of all the packets before them, and trusts no position.
+    /// Gives the page to start from, with its true position, and the link's end if that is near.
+    pub(super) fn count(
+        &self,
+        reader: &mut Reader<'_>,
+        frames: Range<u64>,
+    ) -> Result<(Option<Page>, Option<End>)> {
+        let target = self.granule(frames.start);
+        let mut pages = self.pages_from(self.offset);
+        let mut parser = Parser::default();
+        let (mut best, mut length, mut drift) = (None, 0, 0);
+        while let Some(mut page) = pages.next(reader)? {
+            parser.feed(page.bytes(reader)?);
+            let (Some(opening), Some(stated)) = (parser.opening(), page.header.granule) else {
+                continue;
+            };
+            if opening.start.is_none() {
+                continue;
+            }
+            // Damage to a packet must not pass for a position that jumps.
+            if drift != stated.wrapping_sub(opening.counted) && !page.header.is_last {
+                page.check(reader)?;
+                drift = stated.wrapping_sub(opening.counted);
+            }
+            length = opening.info.frames.unwrap_or(0);
+            if length > frames.end {
+                return Ok((best, None));
+            }
+            if frames.start > 0 && opening.counted <= target && is_entry(&page) {
+                page.header.granule = Some(opening.counted);
+                best = Some(page);
+            }
+        }
+        Ok((best, Some(End { frames: length, next_link: pages.next_link })))
+    }
+
+    /// The granule position that decoding reaches no later than this frame.
+    fn granule(&self, frame: u64) -> u64 {
+        let Opening { start, granules_per_frame, .. } = self.opening;
+        frame.saturating_mul(granules_per_frame).saturating_add(start.unwrap_or(0))
+    }
+
     /// Walks from page to page, and leaps ahead wherever that is safe.
     pub(super) fn seek(&self, reader: &mut Reader<'_>, frame: u64) -> Result<Found> {
-        let Opening { start, granules_per_frame, .. } = self.opening;
-        let target = frame.saturating_mul(granules_per_frame).saturating_add(start.unwrap_or(0));
+        let target = self.granule(frame);
         let from = self.first_audio.map_or(self.offset, |page| page.offset);
         let (mut pages, mut walk_to) = (self.pages_from(from), from + BLOCK as u64);
         let (mut best, mut last) = (None, 0);
@@ -152,7 +195,10 @@ fn mark(page: &Page) -> Mark {
 /// Whether `page` goes on from `low`, with at least 0.4 times the pages that the distance suggests.
 fn follows(first: &Page, low: &Page, page: &Page) -> bool {
     let span = |from: &Page, to: &Page| {
-        (i128::from(to.sequence) - i128::from(from.sequence), i128::from(to.offset - from.offset))
+        (
+            i128::from(to.header.sequence) - i128::from(from.header.sequence),
+            i128::from(to.offset - from.offset),
+        )
     };
     let ((pages_so_far, bytes_so_far), (pages, bytes)) = (span(first, low), span(low, page));
     pages > 0

@@ -4,6 +4,7 @@ mod link;
 mod opus;
 mod pages;
 mod setup;
+mod unclipped;
 mod vorbis;
 
 use super::flac::Frames;
@@ -24,13 +25,20 @@ const OPUS_WARM_UP: f64 = 0.5;
 
 pub(super) struct Ogg<'a> {
     first: Link,
+    /// Whether frames are found by counting packets, and not by the positions that pages state.
+    counts: bool,
     cache: &'a mut VorbisCache,
 }
 
 impl<'a> Ogg<'a> {
-    pub(super) fn open(reader: &mut Reader<'_>, cache: &'a mut VorbisCache) -> Result<Self> {
+    pub(super) fn open(
+        reader: &mut Reader<'_>,
+        is_unseekable: bool,
+        cache: &'a mut VorbisCache,
+    ) -> Result<Self> {
         let first = Link::open(reader, 0)?;
-        Ok(Self { first: first.ok_or_else(cut_in_headers)?, cache })
+        let counts = is_unseekable || reader.is_in_memory();
+        Ok(Self { first: first.ok_or_else(cut_in_headers)?, counts, cache })
     }
 
     fn link_after(&self, reader: &mut Reader<'_>, end: &End) -> Result<Option<Link>> {
@@ -60,20 +68,31 @@ impl<'a> Ogg<'a> {
 
         let skipped = sink.missing().start.saturating_sub(base);
         let target = skipped.saturating_sub(codec.warm_up(link.opening.info.sample_rate));
-        if target > 0 {
+        let (entry, counted_end) = if self.counts {
+            link.count(reader, target..sink.missing().end.saturating_sub(base))?
+        } else if target > 0 {
             match link.seek(reader, target)? {
                 Found::Beyond(end) => return Ok(Some(end)),
-                Found::Within(None) => {}
-                Found::Within(Some(page)) => {
-                    packets = Packets::new(link.pages_from(page.offset), first_audio);
-                    while packets.advance(reader)? && packets.completed_page().is_none() {}
-                    codec.decode(packets.packet(), i64::MIN / 2, sink)?;
-                    at = position(page.header.granule);
-                    frames = link.frames(page.header.granule.unwrap_or(0));
-                }
+                Found::Within(entry) => (entry, None),
             }
+        } else {
+            (None, None)
+        };
+        if let Some(page) = entry {
+            packets = Packets::new(link.pages_from(page.offset), first_audio);
+            while packets.advance(reader)? && packets.completed_page().is_none() {}
+            codec.decode(packets.packet(), i64::MIN / 2, sink)?;
+            at = position(page.header.granule);
+            frames = link.frames(page.header.granule.unwrap_or(0));
         }
 
+        if self.counts {
+            while !sink.is_full() && packets.advance(reader)? {
+                at = at.saturating_add(codec.decode(packets.packet(), at, sink)? as i64);
+            }
+            sink.cut(counted_end.as_ref().map_or(u64::MAX, |end| base.saturating_add(end.frames)));
+            return Ok(counted_end.filter(|_| !sink.is_full()));
+        }
         while packets.advance(reader)? {
             if !sink.is_full() {
                 at = at.saturating_add(codec.decode(packets.packet(), at, sink)? as i64);
@@ -103,7 +122,14 @@ impl Track for Ogg<'_> {
     fn count_frames(&mut self, reader: &mut Reader<'_>) -> Result<u64> {
         let (mut next, mut total) = (Some(self.first), 0u64);
         while let Some(link) = next {
-            let Found::Beyond(end) = link.seek(reader, u64::MAX)? else { break };
+            let end = if self.counts {
+                link.count(reader, 0..u64::MAX)?.1
+            } else if let Found::Beyond(end) = link.seek(reader, u64::MAX)? {
+                Some(end)
+            } else {
+                None
+            };
+            let Some(end) = end else { break };
             (next, total) = (self.link_after(reader, &end)?, total.saturating_add(end.frames));
         }
         Ok(total)

@@ -1,8 +1,8 @@
 //! Opus, as one stream or as several whose channels a table sorts out.
 
-use rusty_opus::OpusDecoder;
 use rusty_opus::repacketizer::{nb_frames, parse_packet, samples_per_frame};
 
+use super::unclipped::Unclipped;
 use crate::AudioInfo;
 use crate::decode::audio::sink::Sink;
 use crate::decode::{Error, Result, scratch};
@@ -13,15 +13,14 @@ const UNUSED: u8 = 255;
 pub(super) struct Opus {
     rate: i32,
     gain: f32,
-    /// Each with its number of channels.
-    streams: Vec<(OpusDecoder, usize)>,
+    streams: Vec<Unclipped>,
     /// For each channel of the output, which of all the streams' channels it is.
     mapping: Vec<u8>,
     decoded: Vec<f32>,
     mapped: Vec<f32>,
 }
 
-fn damaged(why: impl std::fmt::Display) -> Error {
+pub(super) fn damaged(why: impl std::fmt::Display) -> Error {
     Error::damaged("Opus stream", why)
 }
 
@@ -44,10 +43,7 @@ impl Opus {
         if mapping.iter().any(|&it| it != UNUSED && usize::from(it) >= streams + pairs) {
             return Err(damaged("its header names a channel that it lacks"));
         }
-        let stream = |number| {
-            let channels = if number < pairs { 2 } else { 1 };
-            Ok((OpusDecoder::new(rate, channels).map_err(damaged)?, channels))
-        };
+        let stream = |number| Unclipped::new(rate, if number < pairs { 2 } else { 1 });
         Ok(Self {
             rate,
             // In 256ths of a decibel.
@@ -67,8 +63,9 @@ impl Opus {
         let mapped = scratch(&mut self.mapped, frames * channels)?;
         mapped.fill(0.0);
         let (mut rest, mut first_channel, last) = (packet, 0, self.streams.len() - 1);
-        for (number, (decoder, width)) in self.streams.iter_mut().enumerate() {
-            let decoded = scratch(&mut self.decoded, frames * *width)?;
+        for (number, decoder) in self.streams.iter_mut().enumerate() {
+            let width = decoder.channels;
+            let decoded = scratch(&mut self.decoded, frames * width)?;
             if number == last {
                 decode_exactly(decoder, rest, frames, decoded)?;
             } else {
@@ -76,14 +73,13 @@ impl Opus {
             }
             for (channel, &source) in self.mapping.iter().enumerate() {
                 let within = usize::from(source).wrapping_sub(first_channel);
-                if within < *width && source != UNUSED {
-                    for (to, from) in mapped.chunks_exact_mut(channels).zip(decoded.chunks(*width))
-                    {
+                if within < width && source != UNUSED {
+                    for (to, from) in mapped.chunks_exact_mut(channels).zip(decoded.chunks(width)) {
                         to[channel] = from[within] * self.gain;
                     }
                 }
             }
-            first_channel += *width;
+            first_channel += width;
         }
         sink.push(at, mapped)?;
         Ok(frames)
@@ -91,12 +87,12 @@ impl Opus {
 }
 
 fn decode_exactly(
-    decoder: &mut OpusDecoder,
+    decoder: &mut Unclipped,
     packet: &[u8],
     frames: usize,
     out: &mut [f32],
 ) -> Result<()> {
-    match decoder.decode(packet, frames, out).map_err(damaged)? == frames {
+    match decoder.decode(packet, out)? == frames {
         true => Ok(()),
         false => Err(damaged("the streams in a packet differ in length")),
     }

@@ -5,10 +5,8 @@ use symphonia::core::io::Monitor;
 
 use crate::decode::source::Reader;
 use crate::decode::{Error, Result};
-use crate::input::field;
 use crate::ogg::{self, FULL_SEGMENT, HEADER_LEN};
 
-const SEQUENCE_AT: usize = 18;
 const CHECKSUM_AT: usize = 22;
 /// How much is searched for a page at a time.
 const STRIDE: usize = 4 << 10;
@@ -16,7 +14,6 @@ const STRIDE: usize = 4 << 10;
 #[derive(Clone, Copy)]
 pub(super) struct Page {
     pub(super) header: ogg::Page,
-    pub(super) sequence: u32,
     pub(super) offset: u64,
     len: usize,
     /// Whether the last packet that ends here lies wholly here, so that it can prime a decoder.
@@ -48,7 +45,6 @@ impl Page {
         });
         Some(Self {
             header,
-            sequence: u32::from_le_bytes(field(head, SEQUENCE_AT)?),
             offset,
             len: HEADER_LEN + lacing.len() + ogg::total_len(lacing) as usize,
             can_prime,
@@ -61,6 +57,14 @@ impl Page {
 
     pub(super) fn bytes<'r>(&self, reader: &'r mut Reader<'_>) -> Result<&'r [u8]> {
         reader.get(self.offset, self.len)
+    }
+
+    pub(super) fn check(&self, reader: &mut Reader<'_>) -> Result<()> {
+        if self.is_sound(reader)? { Ok(()) } else { Err(self.damaged("a page fails its checksum")) }
+    }
+
+    fn damaged(&self, why: &str) -> Error {
+        Error::damaged("Ogg", format_args!("{why} at byte {}", self.offset))
     }
 
     pub(super) fn is_sound(&self, reader: &mut Reader<'_>) -> Result<bool> {
@@ -169,13 +173,11 @@ impl Packets {
 
     fn load_page(&mut self, reader: &mut Reader<'_>) -> Result<bool> {
         let Some(page) = self.pages.next(reader)? else { return Ok(false) };
-        let damaged = |why| Error::damaged("Ogg", format_args!("{why} at byte {}", page.offset));
-        if !page.is_sound(reader)? {
-            return Err(damaged("a page fails its checksum"));
-        }
-        let skips = self.page.is_some_and(|last| page.sequence != last.sequence.wrapping_add(1));
+        page.check(reader)?;
+        let expected = self.page.map(|last| last.header.sequence.wrapping_add(1));
+        let skips = expected.is_some_and(|sequence| sequence != page.header.sequence);
         if skips && page.offset > self.first_audio {
-            return Err(damaged("a page is missing"));
+            return Err(page.damaged("a page is missing"));
         }
         // A page without packet data leaves an open packet open (RFC 7845, section 3).
         if page.header.segments > 0 {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Wanted;
+use crate::decode::image::{Wanted, ycbcr_to_rgb};
 
 /// The decoded part of a component.
 pub(super) struct Plane<'a> {
@@ -47,10 +47,8 @@ pub(super) fn convert(
         };
         let samples = planes[0].row(y, columns).iter().zip(blue).zip(red);
         for (pixel, ((&luma, &blue), &red)) in line[columns.clone()].iter_mut().zip(samples) {
-            let (blue, red) = (i32::from(blue) - 128, i32::from(red) - 128);
-            let with = |change: i32| (i32::from(luma) + ((change + 32768) >> 16)).clamp(0, 255);
-            let green = with(-22554 * blue - 46802 * red);
-            *pixel = (with(91881 * red) | green << 8 | with(116_130 * blue) << 16).to_le_bytes();
+            let [red, green, blue] = ycbcr_to_rgb(luma.into(), blue.into(), red.into());
+            *pixel = (red | green << 8 | blue << 16).to_le_bytes();
         }
     }
 }
