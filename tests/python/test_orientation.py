@@ -2,8 +2,10 @@
 
 import io
 import json
+import pickle
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -17,6 +19,7 @@ import dspack
 from dspack import Image, Loader, decode_image
 from test_decode_image import assert_close, by_pillow, encode, picture
 
+FIXTURES = Path(__file__).parents[2] / "fixtures" / "orientation"
 KINDS = [
     ("JPEG", {}),
     ("JPEG", {"subsampling": 1}),
@@ -182,8 +185,10 @@ def expected_pictures(pack):
 
 
 def assert_decodes(data, expected):
-    for pixels, image in zip(loaded(data), expected, strict=True):
+    for row, pixels, image in zip(data, loaded(data), expected, strict=True):
         assert_close(pixels, image)
+        assert_close(decode_image(row["data"]), image)
+        assert_close(decode_image(pickle.loads(pickle.dumps(row))["data"]), image)
 
 
 @pytest.mark.parametrize("source", [from_coco, from_a_manifest, from_parquet, from_python])
@@ -192,9 +197,20 @@ def test_a_stated_size_that_fits_only_the_stored_picture_keeps_it_so(source, tmp
     expected = expected_pictures(pack)
     alone = pack.select("data")
     saved = alone.save(tmp_path / "saved.dspack")
-    for data in pack, alone, saved:
+    written = dspack.write(tmp_path / "written.dspack", alone.map(lambda row: row))
+    for data in pack, alone, saved, written:
         assert_decodes(data, expected)
         for row, image in enumerate(expected):
             found = data.attributes(row, "data")
             assert (found["width"], found["height"]) == image.size
     assert [row["data"] for row in pack] == [(tmp_path / f"{n}.jpg").read_bytes() for n in range(6)]
+    [batch] = Loader(alone, len(pack))
+    for data, image in zip(batch["data"], expected, strict=True):
+        assert_close(decode_image(data), image)
+
+
+def test_a_pack_of_the_first_release_decodes_alike():
+    pack = dspack.open(FIXTURES / "coco-0.1.dspack")
+    assert pack.attributes(0, "data") == {"height": 32, "width": 48}
+    assert_decodes(pack, expected_pictures(pack))
+    assert_decodes(pack.select("data"), expected_pictures(pack))

@@ -26,6 +26,8 @@ pub(crate) struct Prepared {
     pack: Pack,
     /// If not, no payload's attributes need to be read.
     may_have_segments: bool,
+    /// Whether some picture may have to stay as it is stored, whatever its EXIF orientation.
+    may_overrule_exif: bool,
     /// Whether every row is built without calling Python code or letting go of the GIL.
     pub(crate) runs_no_python: bool,
 }
@@ -33,6 +35,8 @@ pub(crate) struct Prepared {
 struct PreparedColumn {
     name: Py<PyString>,
     is_leaf: bool,
+    /// Whether it has an image for each row, and the rows have a `width`.
+    has_stated_size: bool,
     /// Of a struct whose slots all have every field.
     template: Option<Py<PyDict>>,
 }
@@ -55,11 +59,18 @@ pub(crate) fn is_uniform_struct(field: Field<'_>) -> bool {
 
 impl Prepared {
     pub(crate) fn new(py: Python<'_>, pack: &Pack, allow_pickle: bool) -> PyResult<Self> {
+        let has_stated_size = |field: Field<'_>| {
+            field.logical() == Some(Logical::Image)
+                && pack.schema().field("width").is_some()
+                && field.len() == pack.len()
+                && pack.field(field.path()).is_ok_and(|it| it.number() == field.number())
+        };
         let prepare = |field: Field<'_>| {
             let names = is_uniform_struct(field).then(|| field.fields().map(Field::name));
             Ok(PreparedColumn {
                 name: PyString::intern(py, field.name()).unbind(),
                 is_leaf: leaf::is_leaf(field),
+                has_stated_size: has_stated_size(field),
                 template: names.map(|names| template(py, names)).transpose()?,
             })
         };
@@ -72,8 +83,19 @@ impl Prepared {
             field.data_type() == DataType::Any
                 || field.attributes().any(|it| matches!(it.name(), "start" | "channel"))
         });
+        let may_overrule_exif = fields.clone().any(|field| {
+            field.data_type() == DataType::Any
+                || field.attributes().any(|it| it.name() == "orientation")
+        });
         let columns = fields.map(prepare).collect::<PyResult<_>>()?;
-        Ok(Self { columns, allow_pickle, pack: pack.clone(), may_have_segments, runs_no_python })
+        Ok(Self {
+            columns,
+            allow_pickle,
+            pack: pack.clone(),
+            may_have_segments,
+            may_overrule_exif,
+            runs_no_python,
+        })
     }
 
     pub(crate) fn column_count(&self) -> usize {
@@ -135,6 +157,9 @@ impl<'a, 'py> Builder<'a, 'py> {
         }
         match (field.value(slot).or_raise()?, &self.column(field).template) {
             (Value::Object(_), Some(template)) => self.filled(template, field.fields(), slot),
+            (Value::Bytes(payload), _) if self.column(field).has_stated_size => {
+                self.picture(payload, Some(slot))
+            }
             (value, _) => self.value(value),
         }
     }
@@ -228,7 +253,19 @@ impl<'a, 'py> Builder<'a, 'py> {
         }
     }
 
+    fn picture(self, payload: Payload<'_>, row: Option<usize>) -> Built<'py> {
+        let file = payload::copy_bytes(self.py, payload, 0..payload.len())?;
+        let row = row.map(|row| (&self.prepared.pack, row));
+        if dspack_load::stays_as_stored(row, payload, file.as_bytes()) {
+            return helpers::call(self.py, "AsStored", (file,));
+        }
+        Ok(file.into_any())
+    }
+
     fn bytes(self, payload: Payload<'_>) -> Built<'py> {
+        if self.prepared.may_overrule_exif && payload.logical() == Some(Logical::Image) {
+            return self.picture(payload, None);
+        }
         let copy = || payload::copy_bytes(self.py, payload, 0..payload.len());
         if self.prepared.may_have_segments
             && let Some(range) = StatedRange::of(payload.attributes())
@@ -259,6 +296,9 @@ impl<'a, 'py> Builder<'a, 'py> {
                 let recording =
                     LazyPayload::in_memory(payload.bytes.clone(), logical, attributes());
                 Segment::build(self.py, recording)
+            }
+            _ if attributes().any(|it| it == ("orientation", 1)) => {
+                helpers::call(self.py, "AsStored", (PyBytes::new(self.py, &payload.bytes),))
             }
             _ => self.annotated(PyBytes::new(self.py, &payload.bytes), logical),
         }

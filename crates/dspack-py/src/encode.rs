@@ -158,10 +158,22 @@ fn media(row: &mut Row, mut bytes: &[u8]) -> dspack_write::Result<()> {
     Ok(())
 }
 
+/// Writes a picture that its EXIF orientation is not to turn.
+fn picture_as_stored(row: &mut Row, mut bytes: &[u8]) -> dspack_write::Result<()> {
+    let info = dspack_media::probe(bytes).and_then(|info| info.image());
+    let Some(stored) = info.map(|info| info.as_stored()) else { return row.bytes(bytes) };
+    let attributes =
+        [("height", stored.height.into()), ("orientation", 1), ("width", stored.width.into())];
+    let len = bytes.len() as u64;
+    let content = row.read_content(&mut bytes, len)?;
+    row.content(content, None, Some(Logical::Image), &attributes);
+    Ok(())
+}
+
 /// What `dspack._values` makes of an object.
 #[derive(FromPyObject)]
 enum Stored<'py> {
-    /// With the name of their dtype, or "pickle", and their shape.
+    /// With the name of their dtype, "pickle" or "as_stored", and their shape.
     Bytes(Bound<'py, PyBytes>, String, Vec<u64>),
     Logical(String, i128),
 }
@@ -190,6 +202,7 @@ fn other(row: &mut Row, value: &Bound<'_, PyAny>, foreign: Foreign) -> Result<()
     let mut bytes = bytes.as_bytes();
     match DType::ALL.iter().find(|known| known.name() == dtype) {
         Some(&dtype) => row.tensor(dtype, &shape, &mut bytes)?,
+        None if dtype == "as_stored" => picture_as_stored(row, bytes)?,
         None => {
             let len = bytes.len() as u64;
             let content = row.read_content(&mut bytes, len)?;

@@ -13,6 +13,7 @@ from . import _native
 from ._arguments import Field, listed
 from ._native import Segment
 from ._pack import Pack
+from ._values import AsStored
 from ._view import View
 
 if TYPE_CHECKING:
@@ -261,6 +262,8 @@ def decode_image(
     import numpy
 
     image = _merged(_PLAIN_IMAGE, options, keywords)
+    if isinstance(data, AsStored):
+        image = dataclasses.replace(image, exif=False)
     seed = _seed(seed, image.random_resized_crop or image.flip)
     values, size, source_size, crop, flipped = _native.decode_image(_file(data), image, seed)
     dtype = "uint8" if image.mean is None and image.std is None else "float32"

@@ -18,8 +18,14 @@ _NUMPY_DTYPES = {
 }
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
-# Bytes, the name of their dtype or "pickle", and their shape.
+# Bytes, the name of their dtype, "pickle" or "as_stored", and their shape.
 Stored = tuple[bytes, str, Sequence[int]]
+
+
+class AsStored(bytes):
+    """A picture that `decode_image` does not turn, since its source's boxes fit it as stored."""
+
+    __slots__ = ()
 
 
 def digits_of(number: int) -> str:
@@ -143,6 +149,8 @@ def _to_logical(value: Any) -> tuple[str, int] | None:
 
 def as_tensor_or_logical(value: Any) -> Stored | tuple[str, int]:
     """Raises a `TypeError` that says what to do, unless `value` would come back as it is."""
+    if type(value) is AsStored:
+        return value, "as_stored", ()
     if getattr(value, "ndim", 0) or (found := _to_logical(value)) is None:
         return as_tensor(value)
     logical, count = found
