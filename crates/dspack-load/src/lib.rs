@@ -5,14 +5,14 @@
 //!
 //! ```no_run
 //! use dspack_load::order::{self, Order, Part, State};
-//! use dspack_load::{Loader, Options, Rule};
+//! use dspack_load::{AudioOptions, Loader, Options, Rule};
 //!
 //! let mut ordering = order::Options::default();
 //! ordering.batch_size = Some(32);
 //! let order = Order::new(vec![Part::pack(dspack::Pack::open("train.dspack")?)], ordering)?;
 //!
 //! let mut options = Options::default();
-//! options.rules.push(("audio".into(), Rule::Audio(Default::default())));
+//! options.rules.push(("audio".into(), Rule::decode(AudioOptions::default())));
 //! let loader = Loader::new(order, options)?;
 //!
 //! for batch in loader.pass(State::start(0))? {
@@ -32,14 +32,13 @@ mod located;
 mod memory;
 mod options;
 pub mod order;
-mod orientation;
 mod plan;
 mod queue;
 mod worker;
 
 pub use batch::{Array, Batch, Column, Columns, Primitive};
+pub use decode::{DecodeError, Decoded, FieldDecoder, Input, Layout, stays_as_stored};
 pub use dspack_media::decode::{AudioOptions, ImageOptions};
 pub use error::{BadRow, Error, Result};
 pub use loader::{Loader, Pass};
 pub use options::{ArrayOptions, GraphOptions, OnError, Options, Rule};
-pub use orientation::stays_as_stored;

@@ -1,8 +1,10 @@
 //! What a loader makes of the rows, and with how many threads and bytes.
 
+use std::sync::Arc;
+
 use dspack::{DType, FieldPath, Scalar};
 
-use crate::{AudioOptions, ImageOptions};
+use crate::FieldDecoder;
 
 /// The settings of a [`Loader`](crate::Loader).
 #[derive(Clone, Debug)]
@@ -50,12 +52,18 @@ pub enum Rule {
     Array(ArrayOptions),
     /// As a list of the rows' own values.
     List,
-    /// Decoded, as `(rows, frames)` or `(rows, frames, channels)`.
-    Audio(AudioOptions),
-    /// Decoded, as `(rows, 3, height, width)`.
-    Image(ImageOptions),
+    /// Decoded, and stacked. [`Rule::decode`] makes one.
+    Decode(Arc<dyn FieldDecoder>),
     /// As one graph, the way torch_geometric joins them. The field is an object.
     Graph(GraphOptions),
+}
+
+impl Rule {
+    /// Decodes the field, as with [`AudioOptions`](crate::AudioOptions) or
+    /// [`ImageOptions`](crate::ImageOptions).
+    pub fn decode(decoder: impl FieldDecoder + 'static) -> Self {
+        Self::Decode(Arc::new(decoder))
+    }
 }
 
 /// The settings of [`Rule::Array`].

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use dspack::DType;
 
-use crate::decode::Piece;
+use crate::decode::Decoded;
 use crate::error::{Fault, Step};
 use crate::memory::{self, Pool};
 use crate::order::{self, Batches};
@@ -59,7 +59,7 @@ struct Slot {
     picked: Option<Arc<order::Batch>>,
     tasks: usize,
     claimed: usize,
-    decoded: Vec<(usize, Step<Vec<Piece>>)>,
+    decoded: Vec<(usize, Step<Vec<Decoded>>)>,
     held: usize,
     /// The bytes of its values that make no array. They come from the allocator, not the pool.
     copied: usize,
@@ -167,20 +167,20 @@ impl Queue {
         state
     }
 
-    /// Keeps a row's pieces. With the last row of a batch, it gives all of them, in order.
+    /// Keeps a row's fields. With the last row of a batch, it gives all of them, in order.
     pub(crate) fn decoded(
         &self,
         task: &Task,
-        pieces: Step<Vec<Piece>>,
-    ) -> Option<Vec<Step<Vec<Piece>>>> {
+        fields: Step<Vec<Decoded>>,
+    ) -> Option<Vec<Step<Vec<Decoded>>>> {
         let mut rows = {
             let mut state = self.lock();
             let slot = state.slot(task.number);
-            slot.decoded.push((task.position, pieces));
+            slot.decoded.push((task.position, fields));
             (slot.decoded.len() == slot.tasks).then(|| std::mem::take(&mut slot.decoded))?
         };
         rows.sort_unstable_by_key(|&(position, _)| position);
-        Some(rows.into_iter().map(|(_, pieces)| pieces).collect())
+        Some(rows.into_iter().map(|(_, fields)| fields).collect())
     }
 
     /// Hands over a batch, which from now on holds only `bytes`.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use dspack::Pack;
 
 use crate::collate::{self, Row};
-use crate::decode::{Decoders, Piece};
+use crate::decode::{self, Decoded};
 use crate::error::{Fault, Step};
 use crate::located::Located;
 use crate::order::{self, Pick};
@@ -14,7 +14,6 @@ use crate::queue::{Queue, Room};
 use crate::{BadRow, Batch, Error, OnError};
 
 pub(crate) fn run(plan: &Plan, queue: &Queue) {
-    let mut decoders = Decoders::default();
     while let Some(task) = queue.task() {
         let picked = &*task.picked;
         if task.position == 0 {
@@ -22,8 +21,8 @@ pub(crate) fn run(plan: &Plan, queue: &Queue) {
         }
         let decoded = if plan.decodes() {
             let (pick, room) = (picked.picks[task.position], queue.room(task.number));
-            let pieces = decoders.row(plan, pick, picked.state.epoch(), &room);
-            let Some(decoded) = queue.decoded(&task, pieces) else { continue };
+            let fields = decode::row(plan, pick, picked.state.epoch(), &room);
+            let Some(decoded) = queue.decoded(&task, fields) else { continue };
             decoded
         } else {
             picked.picks.iter().map(|_| Ok(Vec::new())).collect()
@@ -63,13 +62,15 @@ fn announce(plan: &Plan, picks: &[Pick]) {
 fn assemble(
     plan: &Plan,
     picked: &order::Batch,
-    decoded: Vec<Step<Vec<Piece>>>,
+    decoded: Vec<Step<Vec<Decoded>>>,
     room: &Room<'_>,
 ) -> Step<Batch> {
     let (mut rows, mut skipped) = (Vec::with_capacity(decoded.len()), Vec::new());
-    for (&pick, pieces) in picked.picks.iter().zip(decoded) {
-        match pieces {
-            Ok(pieces) => rows.push(Row { located: Located::new(&plan.order, pick)?, pieces }),
+    for (&pick, fields) in picked.picks.iter().zip(decoded) {
+        match fields {
+            Ok(fields) => {
+                rows.push(Row { located: Located::new(&plan.order, pick)?, decoded: fields })
+            }
             Err(fault) => skipped.push(forgive(plan, fault)?),
         }
     }

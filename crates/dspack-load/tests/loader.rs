@@ -1,8 +1,11 @@
 //! The loader, as Rust uses it. tests/python has the rules for each kind of field.
 
-use dspack::{DType, OwnedValue, Pack};
+use dspack::{DType, Field, OwnedValue, Pack, Value};
 use dspack_load::order::{self, Order, Part, State};
-use dspack_load::{ArrayOptions, Batch, Column, Error, Loader, OnError, Options, Rule};
+use dspack_load::{
+    ArrayOptions, Batch, Column, DecodeError, Decoded, Error, FieldDecoder, Input, Layout, Loader,
+    OnError, Options, Rule,
+};
 use dspack_write::Writer;
 
 fn bytes_of(rows: impl IntoIterator<Item = OwnedValue>) -> Vec<u8> {
@@ -69,14 +72,15 @@ fn batches_are_the_same_whatever_the_threads_and_the_memory() {
         let run = |threads, memory| {
             let mut narrow = ArrayOptions::default();
             narrow.dtype = Some(DType::U8);
-            let loader = loader(&pack, 7, |options| {
-                (options.threads, options.memory) = (Some(threads), memory);
-                options.on_error = OnError::Skip;
-                options.rules.push(("n".into(), Rule::Array(narrow)));
-                options
-                    .rules
-                    .extend(decodes.then(|| ("audio".into(), Rule::Audio(Default::default()))));
-            });
+            let loader =
+                loader(&pack, 7, |options| {
+                    (options.threads, options.memory) = (Some(threads), memory);
+                    options.on_error = OnError::Skip;
+                    options.rules.push(("n".into(), Rule::Array(narrow)));
+                    options.rules.extend(decodes.then(|| {
+                        ("audio".into(), Rule::decode(dspack_load::AudioOptions::default()))
+                    }));
+                });
             let summary = |it: Batch| (it.columns, it.picks, it.skipped.len(), it.state);
             epoch(&loader.unwrap()).into_iter().map(summary).collect::<Vec<_>>()
         };
@@ -94,7 +98,7 @@ fn a_pass_ends_at_a_bad_row_and_may_be_dropped_anywhere() {
     let pack = Pack::from_bytes(bytes_of(rows(50))).unwrap();
     let loader = loader(&pack, 2, |options| {
         (options.threads, options.memory) = (Some(6), 1000);
-        options.rules.push(("audio".into(), Rule::Audio(Default::default())));
+        options.rules.push(("audio".into(), Rule::decode(dspack_load::AudioOptions::default())));
     });
     let start = || loader.as_ref().unwrap().pass(State::start(0)).unwrap();
     let results: Vec<_> = start().collect();
@@ -128,4 +132,40 @@ fn a_damaged_pack_gives_errors_and_no_panic() {
         }
     }
     assert!(bad_rows > 50, "{bad_rows}");
+}
+
+/// Gives a text's bytes as numbers.
+#[derive(Debug)]
+struct Codes;
+
+impl FieldDecoder for Codes {
+    fn layout(&self, _: &[Field<'_>], _: &[Value<'_>]) -> Result<Layout, String> {
+        let details = vec![("lengths", DType::I64, &[][..])];
+        Ok(Layout { dtype: DType::U8, min_shape: vec![0], details, takes_lists: false })
+    }
+
+    fn decode(&self, input: &Input<'_>) -> Result<Decoded, DecodeError> {
+        let text = input.file()?.to_vec()?;
+        if !text.is_ascii() {
+            return Err("it is not ASCII".to_owned().into());
+        }
+        let mut array = input.array(vec![text.len()])?;
+        array.as_bytes_mut().copy_from_slice(&text);
+        Ok(Decoded { array, details: vec![text.len() as f64] })
+    }
+}
+
+#[test]
+fn a_decoder_of_ones_own_is_padded_described_and_blamed() {
+    let row = |text: &str| OwnedValue::object([("text", OwnedValue::Bytes(text.into()))]);
+    let pack = Pack::from_bytes(bytes_of(["abc", "\u{e9}", "d"].map(row))).unwrap();
+    let loader = loader(&pack, 3, |options| {
+        options.on_error = OnError::Skip;
+        options.rules.push(("text".into(), Rule::decode(Codes)));
+    });
+    let batch = &epoch(&loader.unwrap())[0];
+    let text = batch.array("text").unwrap();
+    assert_eq!((text.shape(), text.as_bytes()), (&[2, 3][..], &b"abcd\0\0"[..]));
+    assert_eq!(batch.array("text_lengths").unwrap().as_slice(), Some(&[3i64, 1][..]));
+    assert_eq!(batch.skipped[0].to_string(), "row 1, field `text`: it is not ASCII");
 }

@@ -69,7 +69,8 @@ impl Parser {
 
     pub(crate) fn finish(&self) -> Option<ImageInfo> {
         let number = |bytes, at| field(bytes, at).map(u16::from_le_bytes).map(u32::from);
-        let (screen, image) = (self.screen.bytes(), self.image.bytes());
+        let screen = self.screen.bytes();
+        let image = self.image.bytes();
         let right = number(image, 0)?.checked_add(number(image, 4)?)?;
         let bottom = number(image, 2)?.checked_add(number(image, 6)?)?;
         ImageInfo::new(right.max(number(screen, 6)?), bottom.max(number(screen, 8)?))

@@ -49,8 +49,10 @@ fn is_wav(head: &[u8]) -> bool {
 /// Layer I is left out: it is all but unused, and a UTF-16 byte order mark reads as its header.
 fn is_mp3_frame(head: &[u8]) -> bool {
     let &[0xff, kind @ 0xe0..=0xff, rates, _, ..] = head else { return false };
-    let (version, layer) = (kind >> 3 & 3, kind >> 1 & 3);
-    let (bit_rate, sample_rate) = (rates >> 4, rates >> 2 & 3);
+    let version = kind >> 3 & 3;
+    let layer = kind >> 1 & 3;
+    let bit_rate = rates >> 4;
+    let sample_rate = rates >> 2 & 3;
     version != 1 && matches!(layer, 1 | 2) && matches!(bit_rate, 1..=14) && sample_rate != 3
 }
 

@@ -44,7 +44,8 @@ impl Probe {
             }
             let magic = self.magic.bytes();
             if let Some(len) = id3::len_after_header(magic) {
-                (self.tag_left, self.follows_id3) = (len, true);
+                self.tag_left = len;
+                self.follows_id3 = true;
             } else {
                 self.parser = Parser::new(magic, self.follows_id3);
                 self.parser.feed(magic);

@@ -55,7 +55,8 @@ impl Header {
 
     fn read_line(&mut self, line: &[u8]) -> Option<()> {
         let mut words = str::from_utf8(line).ok()?.split_ascii_whitespace();
-        let (name, value) = (words.next()?, words.nth(1)?);
+        let name = words.next()?;
+        let value = words.nth(1)?;
         match (name, value) {
             ("channel_count", _) => self.channels = value.parse().ok()?,
             ("sample_count", _) => self.stated_frames = value.parse().ok(),

@@ -100,7 +100,8 @@ impl Parser {
                 bytes.ends_with(b"WAVE").then_some(State::ChunkHeader)
             }
             State::ChunkHeader => {
-                let (id, size) = (field(bytes, 0)?, self.order.u32(bytes, 4)?);
+                let id = field(bytes, 0)?;
+                let size = self.order.u32(bytes, 4)?;
                 match &id {
                     b"data" => {
                         let size = self.long_data_size.unwrap_or(size.into());

@@ -45,11 +45,9 @@ fn cases_have_their_stated_answers() {
 }
 
 #[test]
+#[ignore = "needs DSPACK_CORPUS"]
 fn corpus_agrees_with_libsndfile() {
-    let Some(corpus) = env::var_os("DSPACK_CORPUS").map(PathBuf::from) else {
-        eprintln!("skipped: DSPACK_CORPUS is not set");
-        return;
-    };
+    let corpus = PathBuf::from(env::var_os("DSPACK_CORPUS").expect("DSPACK_CORPUS is not set"));
     let files: Vec<_> = fs::read_dir(corpus.join("files/audio")).unwrap().collect();
     assert!(!files.is_empty());
     for file in files.into_iter().map(Result::unwrap) {

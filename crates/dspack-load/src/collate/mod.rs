@@ -1,15 +1,15 @@
 //! Turns rows into columns, as the plan says.
 
 pub(crate) mod block;
+mod decoded;
 pub(crate) mod element;
 mod graph;
 mod lists;
-mod media;
 mod padded;
 
 use dspack::{DType, FieldPath, Number, Pack, Value};
 
-use crate::decode::Piece;
+use crate::decode::Decoded;
 use crate::error::{Step, misfit};
 use crate::located::Located;
 use crate::plan::{Group, Node, Route};
@@ -21,7 +21,7 @@ const PREFETCHED_ROWS: usize = 16;
 
 pub(crate) struct Row<'a> {
     pub(crate) located: Located<'a>,
-    pub(crate) pieces: Vec<Piece>,
+    pub(crate) decoded: Vec<Decoded>,
 }
 
 pub(crate) fn group(group: &Group, rows: &[Row<'_>], room: &Room<'_>) -> Step<Columns> {
@@ -58,10 +58,7 @@ fn member(
     let values = || Values::read(rows, path, room);
     let column = match node {
         Node::Padded(numbers) => return padded::collate(&values()?, numbers, out),
-        Node::Audio { piece, has_channel_axis } => {
-            return media::audio(rows, *piece, *has_channel_axis, out);
-        }
-        Node::Image { piece, options } => return media::images(rows, *piece, options, out),
+        Node::Decoded(place, layout) => return decoded::collate(rows, *place, layout, out),
         Node::Joined(join) => return graph::join(&values()?, join, nodes, out),
         Node::TotalNodes => return out.numbers(Vec::new(), [graph::total(nodes) as i64]),
         Node::List => lists::whole(rows, path, room)?,

@@ -65,11 +65,7 @@ impl Planner<'_> {
         let owned = |suffixes: &[&str]| suffixes.iter().map(|&it| it.to_owned()).collect();
         let suffixes: Vec<String> = match &node {
             Node::Padded(numbers) => numbers.suffixes(),
-            Node::Audio { has_channel_axis: false, .. } => {
-                owned(&["lengths", "sample_rates", "starts"])
-            }
-            Node::Audio { .. } => owned(&["lengths", "sample_rates", "starts", "channels"]),
-            Node::Image { .. } => owned(&["sizes", "source_sizes", "crops", "flips"]),
+            Node::Decoded(_, layout) => layout.details.iter().map(|it| it.0.to_owned()).collect(),
             Node::Joined(join) if join.is_followed => owned(&["batch", "ptr"]),
             _ => Vec::new(),
         };

@@ -1,8 +1,8 @@
 //! Settles once, from the packs' types and the options, what becomes of each field.
 
+mod decoded;
 mod graph;
 mod group;
-mod media;
 mod numbers;
 mod route;
 mod typed;
@@ -20,7 +20,7 @@ use self::typed::Typed;
 use crate::error::label;
 use crate::order::Order;
 use crate::{
-    ArrayOptions, AudioOptions, Error, GraphOptions, ImageOptions, OnError, Options, Result, Rule,
+    ArrayOptions, Error, FieldDecoder, GraphOptions, Layout, OnError, Options, Result, Rule,
 };
 
 /// The name of a row that is not an object.
@@ -29,7 +29,7 @@ const VALUE: &str = "value";
 pub(crate) struct Plan {
     pub(crate) order: Order,
     pub(crate) root: Group,
-    pub(crate) decoded: Vec<(FieldPath, Decoding)>,
+    pub(crate) decoded: Vec<(FieldPath, Arc<dyn FieldDecoder>, Layout)>,
     /// Every field that is read whole.
     pub(crate) leaves: Vec<FieldPath>,
     pub(crate) on_error: OnError,
@@ -52,22 +52,10 @@ pub(crate) enum Node {
     /// An object's entries other than these.
     Rest(HashSet<String>),
     Group(Group),
-    /// With its place among a row's pieces.
-    Audio {
-        piece: usize,
-        has_channel_axis: bool,
-    },
-    Image {
-        piece: usize,
-        options: ImageOptions,
-    },
+    /// With its place among a row's decoded fields.
+    Decoded(usize, Layout),
     Joined(Join),
     TotalNodes,
-}
-
-pub(crate) enum Decoding {
-    Audio { options: AudioOptions, has_channel_axis: bool },
-    Image(ImageOptions),
 }
 
 impl Plan {
@@ -90,7 +78,7 @@ struct Planner<'a> {
     packs: &'a Typed,
     options: &'a Options,
     rules: Vec<(FieldPath, Rule)>,
-    decoded: Vec<(FieldPath, Decoding)>,
+    decoded: Vec<(FieldPath, Arc<dyn FieldDecoder>, Layout)>,
     leaves: Vec<FieldPath>,
 }
 
@@ -148,8 +136,7 @@ impl Planner<'_> {
                 return self.group(place, None).map(Node::Group);
             }
             (Some(Rule::List), _) => Node::List,
-            (Some(Rule::Audio(options)), _) => self.audio(place, options)?,
-            (Some(Rule::Image(options)), _) => self.image(place, options)?,
+            (Some(Rule::Decode(decoder)), _) => self.decode(place, decoder)?,
             (rule, Some(graph)) => {
                 let name = path.segments().last().map_or("", String::as_str);
                 let options = if let Some(Rule::Array(it)) = &rule { Some(it) } else { None };

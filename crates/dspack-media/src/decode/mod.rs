@@ -6,7 +6,8 @@
 //!
 //! A file that is damaged, of another format or absurdly large is an [`Error`].
 
-// Codecs are arithmetic on slices. Sizes are checked where they are read, and `contained` is the net.
+// Codecs are arithmetic on slices. Sizes are checked where they are read, and
+// `catch_panic` turns a mistake into an error.
 #![allow(clippy::arithmetic_side_effects, clippy::indexing_slicing)]
 
 mod audio;
@@ -51,7 +52,10 @@ fn scratch<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> Result<&mut [
 }
 
 /// Turns a panic in a codec into an error, and starts its state afresh.
-fn contained<S: Default, T>(state: &mut S, decode: impl FnOnce(&mut S) -> Result<T>) -> Result<T> {
+fn catch_panic<S: Default, T>(
+    state: &mut S,
+    decode: impl FnOnce(&mut S) -> Result<T>,
+) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| decode(state))).unwrap_or_else(|why| {
         *state = S::default();
         let text = why.downcast_ref::<String>().map(String::as_str);

@@ -1,6 +1,6 @@
 //! MP3: a bare sequence of frames, which have to be counted.
 //!
-//! A frame's header is a weak sign, so frames count only in a run of three that agree, each
+//! Other data often looks like a frame's header, so frames count only in a run of three that agree, each
 //! beginning where the last one ends, or after a Xing tag.
 
 mod header;

@@ -74,7 +74,7 @@ enum State {
         page: Page,
         left: u64,
     },
-    /// Handing a body to the chain, a packet or the part of one on this page at a time.
+    /// Handing a body to the chain, one packet at a time, or the part of it on this page.
     Read {
         page: Page,
         next_segment: usize,
@@ -168,7 +168,7 @@ impl Parser {
 
     /// How the current link's audio begins, once its headers have gone by.
     #[cfg(feature = "decode")]
-    pub(crate) fn opening(&self) -> Option<stream::Opening> {
+    pub(crate) fn opening(&self) -> Option<stream::StreamStart> {
         self.chain.stream.as_ref()?.opening()
     }
 }

@@ -43,7 +43,7 @@ pub(super) struct Stream {
 /// What a decoder needs to place a stream's samples.
 #[cfg(feature = "decode")]
 #[derive(Clone, Copy)]
-pub(crate) struct Opening {
+pub(crate) struct StreamStart {
     pub(crate) serial: u32,
     pub(crate) info: AudioInfo,
     /// The granule position that it starts at, once a page of audio has gone by.
@@ -197,14 +197,14 @@ impl Stream {
     }
 
     #[cfg(feature = "decode")]
-    pub(super) fn opening(&self) -> Option<Opening> {
+    pub(super) fn opening(&self) -> Option<StreamStart> {
         let (pre_skip, granules_per_frame) = match &self.codec {
             Codec::Opus(opus) => (opus.pre_skip.into(), opus.granules_per_frame),
             _ => (0, 1),
         };
         let Self { serial, start, trimmed, counted, .. } = *self;
         let info = self.info()?;
-        Some(Opening { serial, info, start, trimmed, counted, pre_skip, granules_per_frame })
+        Some(StreamStart { serial, info, start, trimmed, counted, pre_skip, granules_per_frame })
     }
 
     pub(super) fn info(&self) -> Option<AudioInfo> {

@@ -81,7 +81,8 @@ impl Modes {
     fn from_setup_tail(tail: &[u8]) -> Option<Self> {
         let mut bits = tail.iter().rev().flat_map(|byte| (0..8).rev().map(move |n| byte >> n & 1));
         bits.find(|&framing| framing == 1)?;
-        let (mut found, mut long) = (None, 0);
+        let mut found = None;
+        let mut long = 0;
         for count in 1..=MAX_MODES {
             // The mapping, the window and transform types, and the block flag.
             let mode = (read(&mut bits, 8), read(&mut bits, 32), read(&mut bits, 1));

@@ -66,10 +66,10 @@ fn rule(given: &Bound<'_, PyAny>) -> PyResult<Rule> {
         return Ok(Rule::List);
     }
     if let Some(options) = audio_options(given)? {
-        return Ok(Rule::Audio(options));
+        return Ok(Rule::decode(options));
     }
     if let Some(options) = image_options(given)? {
-        return Ok(Rule::Image(options));
+        return Ok(Rule::decode(options));
     }
     match given.extract() {
         Ok(Own::Array { dtype, pad, missing }) => {

@@ -37,7 +37,8 @@ pub(super) struct Adpcm {
 
 impl Adpcm {
     pub(super) fn new(variant: Variant, data: &wav::Data) -> Result<Self> {
-        let (channels, block_len) = (data.info.channels as usize, data.format.block_len.into());
+        let channels = data.info.channels as usize;
+        let block_len = data.format.block_len.into();
         let block_frames = usize::from(data.format.frames_per_block.unwrap_or(0));
         let needed = match variant {
             Variant::Ima if block_frames > 1 => (1 + (block_frames - 1).div_ceil(8)) * 4 * channels,
@@ -62,9 +63,11 @@ impl Track for Adpcm {
     }
 
     fn read(&mut self, reader: &mut Reader<'_>, sink: &mut Sink<'_>) -> Result<()> {
-        let (channels, block_frames) = (self.info.channels as usize, self.block_frames as u64);
+        let channels = self.info.channels as usize;
+        let block_frames = self.block_frames as u64;
         let end = sink.missing().end.min(self.count_frames(reader)?);
-        let (mut block, mut samples) = (Vec::new(), vec![0.0; self.block_frames * channels]);
+        let mut block = Vec::new();
+        let mut samples = vec![0.0; self.block_frames * channels];
         for number in sink.missing().start / block_frames..end.div_ceil(block_frames) {
             block.clear();
             block.extend(reader.get(number * self.block_len as u64, self.block_len)?);
@@ -97,7 +100,8 @@ fn ima<'a>(
     let mut index = usize::from(block[4 * channel + 2]).min(88);
     let turns = block.chunks(4).skip(channels + channel).step_by(channels);
     let rest = turns.flatten().flat_map(|byte| [byte & 15, byte >> 4]).map(|code| {
-        let (step, size) = (IMA_STEPS[index], usize::from(code & 7));
+        let step = IMA_STEPS[index];
+        let size = usize::from(code & 7);
         let parts = (0..3).filter(|bit| size >> bit & 1 == 1).map(|bit| step >> (2 - bit));
         let change = (step >> 3) + parts.sum::<i32>();
         sample = (sample + if code < 8 { change } else { -change }).clamp(-32768, 32767);
@@ -124,7 +128,8 @@ fn microsoft<'a>(
     let rest = codes.skip(channel).step_by(channels).map(|code| {
         let code = i32::from(code as i8 >> 4);
         let sample = ((last * weights.0 + before * weights.1) >> 8) + code * step;
-        (before, last) = (last, sample.clamp(-32768, 32767));
+        before = last;
+        last = sample.clamp(-32768, 32767);
         step = ((step * MICROSOFT_GROWTH[code.unsigned_abs() as usize]) >> 8).clamp(16, 1 << 20);
         last
     });

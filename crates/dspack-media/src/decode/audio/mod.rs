@@ -22,7 +22,7 @@ use std::ops::Range;
 
 use super::random::Random;
 use super::source::Reader;
-use super::{Error, ErrorKind, Result, Source, contained, release_if_large};
+use super::{Error, ErrorKind, Result, Source, catch_panic, release_if_large};
 use crate::mp3::Lead;
 use crate::probe::{Container, MAGIC_LEN};
 use crate::{AudioInfo, id3, unmarked};
@@ -69,7 +69,7 @@ impl AudioDecoder {
     ) -> Result<DecodedAudio> {
         options.validate()?;
         let len = out.len();
-        let result = contained(self, |this| this.run(source, segment, options, seed, out));
+        let result = catch_panic(self, |this| this.run(source, segment, options, seed, out));
         release_if_large(&mut self.bytes);
         release_if_large(&mut self.at_source_rate);
         result.inspect_err(|_| out.truncate(len))
@@ -110,7 +110,8 @@ impl AudioDecoder {
         if !sink.is_full() {
             track.read(reader, &mut sink)?;
         }
-        let (mut frames, channels) = (sink.frames(), sink.output_channels());
+        let mut frames = sink.frames();
+        let channels = sink.output_channels();
         if frames == 0 && start > 0 {
             check_start(start, track.count_frames(reader)?)?;
         }
@@ -197,16 +198,16 @@ fn check_start(start: u64, total: u64) -> Result<()> {
     Err(Error::new(ErrorKind::OutOfRange, message))
 }
 
-/// The few values that were used last.
-struct Recent<K, V>(Vec<(K, V)>);
+/// A small cache that drops the least recently used value.
+struct LruCache<K, V>(Vec<(K, V)>);
 
-impl<K, V> Default for Recent<K, V> {
+impl<K, V> Default for LruCache<K, V> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<K: PartialEq, V> Recent<K, V> {
+impl<K: PartialEq, V> LruCache<K, V> {
     const KEPT: usize = 8;
 
     fn get_or_make(&mut self, key: K, make: impl FnOnce(&K) -> Result<V>) -> Result<&mut V> {

@@ -81,7 +81,8 @@ impl Mp3 {
             return Ok(None);
         };
         let Some(model) = Header::parse(reader.get(first, 4)?) else { return Ok(None) };
-        let (scaled_len, rate) = (u64::from(model.scaled_len), u64::from(model.format.sample_rate));
+        let scaled_len = u64::from(model.scaled_len);
+        let rate = u64::from(model.format.sample_rate);
         // Stay clear of the end, where a tag may lie.
         let last = reader.size().saturating_sub(first + BLOCK as u64 / 2) * rate / scaled_len;
         let warm_up = RESERVOIR_LEN / payload_len(model) + OVERLAP + 2;
@@ -170,7 +171,8 @@ impl Track for Mp3 {
         sink.expect(total, reader.size())?;
 
         let first = (first - count.origin.0) as usize;
-        let (mut from, mut reservoir) = (first.saturating_sub(OVERLAP), 0);
+        let mut from = first.saturating_sub(OVERLAP);
+        let mut reservoir = 0;
         while from > 0 && reservoir < RESERVOIR_LEN {
             from -= 1;
             reservoir += payload_len(frame_at(reader, count.offsets[from])?.0);

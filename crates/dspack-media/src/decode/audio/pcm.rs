@@ -105,7 +105,8 @@ pub(super) fn from_16(sample: i32) -> f32 {
 /// G.711: a sign, an exponent of three bits and a mantissa of four, with every other bit inverted.
 fn a_law(code: u8) -> i32 {
     let bits = i32::from(code ^ 0x55);
-    let (exponent, middle) = (bits >> 4 & 7, (bits & 15) * 16 + 8);
+    let exponent = bits >> 4 & 7;
+    let middle = (bits & 15) * 16 + 8;
     let size = if exponent == 0 { middle } else { (middle + 256) << (exponent - 1) };
     if bits < 0x80 { -size } else { size }
 }

@@ -5,19 +5,19 @@ use std::ops::RangeInclusive;
 use rubato::audioadapter_buffers::direct::InterleavedSlice;
 use rubato::{Fft, FixedSync, Resampler as _, WindowFunction};
 
-use super::Recent;
+use super::LruCache;
 use crate::decode::{Error, Result, reserve};
 
-/// The transforms grow with the rates when these have no common factor.
+/// The rates are bounded, since two with no common factor need an FFT as long as they are.
 pub(super) const RATES: RangeInclusive<u32> = 1000..=768_000;
 /// The least length of the filter, in frames at the lower rate.
 const TAPS: usize = 512;
-/// Each channel takes a whole block, however short it is. So many samples may go into that.
+/// Each channel is padded to a whole block. This bounds the samples in all those blocks.
 const MAX_PADDED_SAMPLES: usize = 1 << 25;
 
 #[derive(Default)]
 pub(super) struct Resampler {
-    filters: Recent<(u32, u32), Fft<f32>>,
+    filters: LruCache<(u32, u32), Fft<f32>>,
     block_in: Vec<f32>,
     block_out: Vec<f32>,
 }

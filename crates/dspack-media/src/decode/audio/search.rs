@@ -1,30 +1,30 @@
-//! Closing in on a position in a file whose bit rate varies.
+//! An interpolation search for a position in a file whose bit rate varies.
 
 /// A search ends when it is down to this many bytes, which are then read in order.
 const NEAR: u64 = 8 << 10;
-/// After so many guesses that assume an even bit rate, the rest halve the range.
-const EDUCATED_GUESSES: u32 = 6;
+/// After this many guesses by interpolation, the search bisects.
+const INTERPOLATED_GUESSES: u32 = 6;
 
 /// A place in a file, and the position in the audio that is stated there.
 #[derive(Clone, Copy)]
-pub(super) struct Mark {
+pub(super) struct SeekPoint {
     pub(super) offset: u64,
     pub(super) position: u64,
 }
 
 /// The bytes in which the last mark at or before `target` lies.
 pub(super) struct Search {
-    pub(super) low: Mark,
+    pub(super) low: SeekPoint,
     /// No mark from here on is at or before the target.
     pub(super) high: u64,
-    beyond: Option<Mark>,
+    beyond: Option<SeekPoint>,
     target: u64,
     guesses: u32,
 }
 
 impl Search {
-    pub(super) fn new(low: Mark, size: u64, total: Option<u64>, target: u64) -> Self {
-        let beyond = total.map(|position| Mark { offset: size, position });
+    pub(super) fn new(low: SeekPoint, size: u64, total: Option<u64>, target: u64) -> Self {
+        let beyond = total.map(|position| SeekPoint { offset: size, position });
         Self { low, high: size, beyond, target, guesses: 0 }
     }
 
@@ -36,7 +36,7 @@ impl Search {
     pub(super) fn guess(&mut self) -> Option<u64> {
         let span = self.high.checked_sub(self.low.offset).filter(|&span| span > NEAR)?;
         let distance = match self.beyond.filter(|it| it.position > self.low.position) {
-            Some(beyond) if self.guesses < EDUCATED_GUESSES => {
+            Some(beyond) if self.guesses < INTERPOLATED_GUESSES => {
                 self.guesses += 1;
                 let part = (self.target - self.low.position) as f64
                     / (beyond.position - self.low.position) as f64;
@@ -50,7 +50,7 @@ impl Search {
     }
 
     /// Takes the first mark from `guess` on, if there is one before `high`.
-    pub(super) fn found(&mut self, guess: u64, mark: Option<Mark>) {
+    pub(super) fn found(&mut self, guess: u64, mark: Option<SeekPoint>) {
         match mark {
             Some(mark) if mark.position <= self.target => self.low = mark,
             _ => (self.high, self.beyond) = (guess, mark.or(self.beyond)),

@@ -7,7 +7,7 @@ use dspack::Payload;
 use super::{AudioDecoder, AudioOptions, Segment, open};
 use crate::Probe;
 use crate::decode::source::{BLOCK, Reader};
-use crate::decode::{Error, ErrorKind, Result, Source, contained, reserve};
+use crate::decode::{Error, ErrorKind, Result, Source, catch_panic, reserve};
 
 /// A manifest that gives hundredths of a second cuts off up to this part of one.
 const ROUNDING: u64 = 100;
@@ -38,7 +38,9 @@ pub struct StatedRange {
 impl StatedRange {
     /// `None` if they state no range, so that the payload is a whole file.
     pub fn of<'a>(attributes: impl IntoIterator<Item = (&'a str, i64)>) -> Option<Self> {
-        let (mut is_stated, mut sample_rate, mut channels) = (false, 0, 1);
+        let mut is_stated = false;
+        let mut sample_rate = 0;
+        let mut channels = 1;
         let attributes = attributes.into_iter().inspect(|&(name, value)| match name {
             "start" | "channel" => is_stated = true,
             "sample_rate" => sample_rate = value as u64,
@@ -96,7 +98,7 @@ fn total_frames(recording: &dyn Source, is_unseekable: bool) -> dspack::Result<O
     if let Some(frames) = recording.as_slice().and_then(|it| crate::probe(it)?.audio()?.frames) {
         return Ok(Some(frames));
     }
-    let counted = contained(&mut AudioDecoder::default(), |decoder| {
+    let counted = catch_panic(&mut AudioDecoder::default(), |decoder| {
         let reader = &mut Reader::new(recording, &mut decoder.bytes);
         open(reader, is_unseekable, &mut decoder.vorbis)?.count_frames(reader)
     });
@@ -106,7 +108,8 @@ fn total_frames(recording: &dyn Source, is_unseekable: bool) -> dspack::Result<O
         Err(Err(_)) => {}
     }
     // An encoding that is not decoded, such as compressed SPHERE, still has a length.
-    let (mut probe, mut buffer) = (Probe::new(), vec![0; BLOCK]);
+    let mut probe = Probe::new();
+    let mut buffer = vec![0; BLOCK];
     for start in (0..recording.size()).step_by(BLOCK) {
         let piece = &mut buffer[..(recording.size() - start).min(BLOCK as u64) as usize];
         recording.read_at(start, piece).map_err(from_io)?;

@@ -43,7 +43,8 @@ impl<'a> Sink<'a> {
         max_samples: u64,
     ) -> Self {
         let mix = if channels == 1 { Mix::All } else { mix };
-        let (base, next) = (out.len(), wanted.start);
+        let base = out.len();
+        let next = wanted.start;
         Self { out, base, wanted, next, channels, mix, max_samples, interleaved: Vec::new() }
     }
 
@@ -73,7 +74,7 @@ impl<'a> Sink<'a> {
         reserve(self.out, samples.min(file_size.saturating_mul(16)) as usize)
     }
 
-    /// Which of `frames` frames at `position` to keep. It counts them as kept.
+    /// Returns which of a block of `frames` frames at `position` are wanted, and advances past them.
     fn admit(&mut self, position: i64, frames: usize) -> Result<Range<usize>> {
         let skipped = i128::from(self.next) - i128::from(position);
         if self.is_full() || frames == 0 || skipped >= frames as i128 {
@@ -117,7 +118,8 @@ impl<'a> Sink<'a> {
         mut planes: impl Iterator<Item = &'p [T]>,
         convert: impl Fn(T) -> f32,
     ) -> Result<()> {
-        let (first, channels) = (planes.next().unwrap_or_default(), self.channels);
+        let first = planes.next().unwrap_or_default();
+        let channels = self.channels;
         if channels == 1 {
             let kept = self.admit(position, first.len())?;
             self.out.extend(first[kept].iter().map(|&sample| convert(sample)));

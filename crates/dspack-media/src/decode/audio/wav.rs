@@ -13,7 +13,8 @@ use crate::wav::{self, A_LAW, FLOAT, GSM, IMA_ADPCM, MS_ADPCM, MU_LAW, PCM};
 const MPEG_LAYER_3: u16 = 0x55;
 
 pub(super) fn open(reader: &mut Reader<'_>) -> Result<Box<dyn Track>> {
-    let (mut parser, mut offset) = (wav::Parser::default(), 0);
+    let mut parser = wav::Parser::default();
+    let mut offset = 0;
     while !parser.is_done() && offset < reader.size() {
         let bytes = reader.rest_of_block(offset)?;
         parser.feed(bytes);

@@ -2,7 +2,7 @@
 
 use gif::{DecodeOptions, DecodingError};
 
-use super::Wanted;
+use super::Target;
 use crate::decode::{Error, Result, scratch};
 
 fn damaged(error: DecodingError) -> Error {
@@ -12,7 +12,7 @@ fn damaged(error: DecodingError) -> Error {
     }
 }
 
-pub(super) fn decode(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
+pub(super) fn decode(file: &[u8], wanted: &mut Target<'_>, native: &mut Vec<u8>) -> Result<()> {
     let mut decoder = DecodeOptions::new().read_info(file).map_err(damaged)?;
     let frame = decoder.next_frame_info().map_err(damaged)?;
     let frame = frame.ok_or_else(|| Error::damaged("GIF", "it holds no image"))?.clone();

@@ -9,7 +9,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 use zune_jpeg::{JpegDecoder, ScanlineReadStatus, ScanlineStatus};
 
-use super::{Wanted, ending, not_decoded};
+use super::{Target, ending, not_decoded};
 use crate::decode::{Error, Result, scratch};
 
 const PROGRESSIVE_FRAME: u8 = 0xc2;
@@ -30,7 +30,7 @@ fn failed(error: DecodeErrors) -> Error {
     }
 }
 
-pub(super) fn decode(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
+pub(super) fn decode(file: &[u8], wanted: &mut Target<'_>, native: &mut Vec<u8>) -> Result<()> {
     // A file that seems to be cut short is read to its end, so that no crop hides that.
     let to_end = !file.ends_with(END_OF_IMAGE);
     decode_with_zune(file, to_end, wanted, native).or_else(|error| {
@@ -50,7 +50,7 @@ fn has_marker(file: &[u8], marker: u8) -> bool {
 fn decode_with_zune(
     file: &[u8],
     to_end: bool,
-    wanted: &mut Wanted<'_>,
+    wanted: &mut Target<'_>,
     native: &mut Vec<u8>,
 ) -> Result<()> {
     let largest = u16::MAX.into();
@@ -92,7 +92,7 @@ fn decode_with_zune(
 }
 
 /// What zune-jpeg refuses: arithmetic coding, and three samples of a component side by side.
-fn decode_rare(file: &[u8], wanted: &mut Wanted<'_>) -> Result<()> {
+fn decode_rare(file: &[u8], wanted: &mut Target<'_>) -> Result<()> {
     let failed = |why| not_decoded(format_args!("a JPEG with arithmetic or rare coding ({why})"));
     // An arithmetic decoder makes up what is missing.
     if memchr::memmem::rfind(file, END_OF_IMAGE) < memchr::memmem::rfind(file, START_OF_SCAN) {
@@ -117,7 +117,8 @@ fn read_rows(
     out: &mut [u8],
     to_end: bool,
 ) -> Result<()> {
-    let (mut lines, row_len) = (decoder.scanline_output(), out.len() / rows.len());
+    let mut lines = decoder.scanline_output();
+    let row_len = out.len() / rows.len();
     lines.start().map_err(failed)?;
     while lines.output_scanline() < rows.end {
         let status = match lines.output_scanline().checked_sub(rows.start) {

@@ -20,7 +20,7 @@ use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x4;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 
-use super::{Error, KEPT_BYTES, Result, contained, release_if_large, scratch};
+use super::{Error, KEPT_BYTES, Result, catch_panic, release_if_large, scratch};
 use crate::probe::ImageFormat;
 pub use options::{ImageOptions, Normalize, RandomResizedCrop, Resize, Size};
 use orientation::{Orientation, Region};
@@ -68,7 +68,7 @@ impl ImageDecoder {
     ) -> Result<ImagePlan> {
         let layout = options.layout(file, seed)?;
         out.check(&layout.plan, options.normalize)?;
-        let result = contained(self, |this| this.run(file, &layout, options.normalize, out));
+        let result = catch_panic(self, |this| this.run(file, &layout, options.normalize, out));
         release_if_large(&mut self.native);
         release_if_large(&mut self.decoded);
         release_if_large(&mut self.turned);
@@ -92,7 +92,7 @@ impl ImageDecoder {
         let stored = orientation.stored_region(upright, size);
         let width = size.width as usize;
         let pixels = scratch(&mut self.decoded, stored.rows.len() * width)?;
-        let mut wanted = Wanted {
+        let mut wanted = Target {
             #[cfg(target_arch = "x86_64")]
             columns: stored.columns.clone(),
             size,
@@ -141,7 +141,7 @@ struct Lines<'a> {
 }
 
 /// The stored rows that a codec is asked for, and the place for them.
-struct Wanted<'a> {
+struct Target<'a> {
     size: Size,
     rows: Range<usize>,
     /// Of each row, only these are looked at.
@@ -150,8 +150,8 @@ struct Wanted<'a> {
     pixels: &'a mut [Pixel],
 }
 
-impl Wanted<'_> {
-    /// A codec that reads another size from the header than we did must not be let allocate.
+impl Target<'_> {
+    /// A codec that reads another size from the header than we did could allocate past `max_pixels`.
     fn check_size(&self, format: &str, width: u32, height: u32) -> Result<()> {
         match self.size == Size::new(height, width) {
             true => Ok(()),

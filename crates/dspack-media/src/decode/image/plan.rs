@@ -32,20 +32,20 @@ impl ImagePlan {
     }
 }
 
-/// One direction of the mapping.
+/// How the columns, or the rows, of the source map to those of the output.
 pub(super) struct Axis {
     /// The pixels of the source that are read.
     pub(super) read: Range<usize>,
     /// The pixels of the output that are not border.
     pub(super) written: Range<usize>,
-    /// Where the written pixels start among the read ones, and how many they span.
+    /// The start and length, within `read`, of the part that is resized to fill `written`.
     pub(super) span: (f64, f64),
-    /// The same for all of the output, among all of the source.
+    /// The start and length, in the source, of what the whole output shows, border included.
     crop: (f64, f64),
 }
 
 impl Axis {
-    /// The part is cut out and then resized, so nothing around it counts.
+    /// Crops first and then resizes, so the filter sees no pixel outside the crop.
     fn cropped(start: u32, len: u32, output: u32) -> Self {
         Self {
             read: start as usize..start as usize + len as usize,
@@ -55,14 +55,15 @@ impl Axis {
         }
     }
 
-    /// All is resized and then the middle is cut out, so the filter sees what lies around it.
+    /// Resizes first and then crops the centre, so the filter also sees pixels around the crop.
     fn centered(source: u32, resized: u32, output: u32) -> Self {
         let excess = f64::from(resized) - f64::from(output);
         // Both roundings are torchvision's.
         let start =
             if excess < 0.0 { (excess / 2.0).trunc() } else { (excess / 2.0).round_ties_even() };
         let scale = f64::from(source) / f64::from(resized);
-        let (border, len) = (-start.min(0.0) as usize, resized.min(output));
+        let border = -start.min(0.0) as usize;
+        let len = resized.min(output);
         let low = start.max(0.0) * scale;
         let high = (low + f64::from(len) * scale).min(source.into());
         let reach = if source == resized { 0.0 } else { scale.max(1.0) };
@@ -140,7 +141,8 @@ impl ImageOptions {
         if size.pixels() <= self.max_pixels {
             return Ok(());
         }
-        let (Size { height, width }, limit) = (size, self.max_pixels);
+        let Size { height, width } = size;
+        let limit = self.max_pixels;
         let message =
             format_args!("{what} {width} pixels wide and {height} high, over the limit of {limit}");
         Err(Error::new(ErrorKind::TooLarge, message)

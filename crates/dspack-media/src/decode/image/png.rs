@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use png::{BitDepth, Decoder, DecodingError, Limits, Transformations};
 
-use super::Wanted;
+use super::Target;
 use crate::decode::{Error, Result, scratch};
 
 /// What the chunks that are not pixels may take, beside a row.
@@ -17,7 +17,7 @@ fn damaged(error: DecodingError) -> Error {
     }
 }
 
-pub(super) fn decode(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
+pub(super) fn decode(file: &[u8], wanted: &mut Target<'_>, native: &mut Vec<u8>) -> Result<()> {
     let limits = Limits { bytes: CHUNK_BYTES + wanted.size.width as usize * 8 };
     let mut decoder = Decoder::new_with_limits(Cursor::new(file), limits);
     decoder.set_transformations(Transformations::EXPAND);

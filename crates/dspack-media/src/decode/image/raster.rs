@@ -6,11 +6,11 @@ use image::codecs::bmp::BmpDecoder;
 use image::codecs::pnm::PnmDecoder;
 use image::{ColorType, ImageDecoder, ImageError, ImageResult};
 
-use super::Wanted;
+use super::Target;
 use crate::decode::{Error, Result, scratch};
 use crate::input::field;
 
-pub(super) fn decode_bmp(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
+pub(super) fn decode_bmp(file: &[u8], wanted: &mut Target<'_>, native: &mut Vec<u8>) -> Result<()> {
     decode("BMP", BmpDecoder::new(Cursor::new(file)), wanted, native)?;
     // The crate rounds when it widens 5 or 6 bits to 8, and Pillow rounds down.
     if field(file, 14) != Some([12, 0]) && field(file, 28) == Some([16, 0]) {
@@ -24,14 +24,14 @@ pub(super) fn decode_bmp(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<
     Ok(())
 }
 
-pub(super) fn decode_pnm(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
+pub(super) fn decode_pnm(file: &[u8], wanted: &mut Target<'_>, native: &mut Vec<u8>) -> Result<()> {
     decode("PPM", PnmDecoder::new(file), wanted, native)
 }
 
 fn decode(
     format: &str,
     decoder: ImageResult<impl ImageDecoder>,
-    wanted: &mut Wanted<'_>,
+    wanted: &mut Target<'_>,
     native: &mut Vec<u8>,
 ) -> Result<()> {
     let failed = |error| match error {

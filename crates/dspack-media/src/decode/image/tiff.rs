@@ -7,7 +7,7 @@ use tiff::decoder::{BufferLayoutPreference, Decoder, Limits};
 use tiff::tags::{ByteOrder, SampleFormat, Tag};
 use tiff::{ColorType, TiffError, TiffResult};
 
-use super::{Wanted, not_decoded};
+use super::{Target, not_decoded};
 use crate::decode::{Error, Result, scratch};
 
 /// The photometric interpretations of indices into a palette, and of grey.
@@ -68,7 +68,7 @@ fn simplified(file: &[u8]) -> TiffResult<(Cow<'_, [u8]>, Vec<u16>)> {
     Ok((simple, decoder.get_tag_u16_vec(Tag::ColorMap)?))
 }
 
-pub(super) fn decode(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
+pub(super) fn decode(file: &[u8], wanted: &mut Target<'_>, native: &mut Vec<u8>) -> Result<()> {
     let (file, palette) = simplified(file).map_err(failed)?;
     let mut decoder = open(&file).map_err(failed)?;
     let (width, height) = decoder.dimensions().map_err(failed)?;
@@ -98,7 +98,8 @@ pub(super) fn decode(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<u8>)
             let value = |channel| samples.scaled(x, y, channel);
             let [red, green, blue] = match colour {
                 _ if !palette.is_empty() => {
-                    let (index, len) = (samples.raw(x, y, 0) as usize, palette.len() / 3);
+                    let index = samples.raw(x, y, 0) as usize;
+                    let len = palette.len() / 3;
                     [0, len, 2 * len]
                         .map(|at| palette.get(at + index).map_or(0, |it| it >> 8).into())
                 }

@@ -4,11 +4,11 @@ use std::io::Cursor;
 
 use image_webp::WebPDecoder;
 
-use super::Wanted;
+use super::Target;
 use crate::decode::{Error, Result, scratch};
 use crate::input::field;
 
-pub(super) fn decode(file: &[u8], wanted: &mut Wanted<'_>, native: &mut Vec<u8>) -> Result<()> {
+pub(super) fn decode(file: &[u8], wanted: &mut Target<'_>, native: &mut Vec<u8>) -> Result<()> {
     let damaged = |error| Error::damaged("WebP", error);
     // The lossy codec would make up the pixels that are missing.
     let stated = field(file, 4).map_or(0, u32::from_le_bytes);

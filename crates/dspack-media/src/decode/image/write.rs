@@ -44,7 +44,8 @@ impl Pixels<'_> {
             }
             Self::F32(values) => {
                 for (channel, plane) in values.chunks_exact_mut(plane_len).enumerate() {
-                    let (scale, shift) = (1.0 / 255.0 / std[channel], mean[channel] / std[channel]);
+                    let scale = 1.0 / 255.0 / std[channel];
+                    let shift = mean[channel] / std[channel];
                     let convert = |value| value as f32 * scale - shift;
                     write_plane(plane, lines.clone(), layout, channel, convert);
                 }

@@ -73,14 +73,16 @@ impl<'a> Bits<'a> {
     fn rice_in_groups<const N: usize>(&mut self, width: u32, out: &mut [i64]) {
         let (groups, rest) = out.as_chunks_mut::<N>();
         for group in groups {
-            let (mut word, mut used) = (self.peek(), 0);
+            let mut word = self.peek();
+            let mut used = 0;
             for slot in group.iter_mut() {
                 let zeros = (word | 1).leading_zeros();
                 let len = zeros + 1 + width;
                 // The code ends up in the low bits. Its closing one counts as one of the zeros.
                 let code = word.wrapping_shr(64u32.wrapping_sub(len));
                 *slot = unfold(code.wrapping_add(u64::from(zeros).wrapping_sub(1) << width));
-                (word, used) = (word.wrapping_shl(len), used + len);
+                word = word.wrapping_shl(len);
+                used = used + len;
             }
             if used <= PEEKED {
                 self.position += used as usize;

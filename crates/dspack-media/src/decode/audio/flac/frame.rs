@@ -94,7 +94,8 @@ impl Frames {
             MID_AND_SIDE => pairs.for_each(|(mid, side)| {
                 // The sum has the parity of the difference.
                 let sum = *mid << 1 | *side & 1;
-                (*mid, *side) = (sum.wrapping_add(*side) >> 1, sum.wrapping_sub(*side) >> 1);
+                *mid = sum.wrapping_add(*side) >> 1;
+                *side = sum.wrapping_sub(*side) >> 1;
             }),
             _ => {}
         }

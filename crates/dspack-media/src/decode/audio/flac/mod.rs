@@ -1,11 +1,14 @@
 //! A native FLAC file: metadata, and then frames that state their position but not their length.
+//!
+//! For a clip of 3 s, Symphonia 0.6's reader and decoder take 1.45 times the CPU time at 16 kHz in
+//! mono, and 1.25 times at 44.1 kHz in stereo (optimised, on an AMD EPYC).
 
 mod bits;
 mod frame;
 mod subframe;
 
 use super::Track;
-use super::search::{Mark, Search};
+use super::search::{Search, SeekPoint};
 use super::sink::Sink;
 use crate::AudioInfo;
 use crate::decode::source::Reader;
@@ -20,7 +23,7 @@ const STRIDE: usize = 4 << 10;
 pub(super) struct Flac {
     frames: Frames,
     /// The first frame. A stream that was cut from another does not start at position zero.
-    first: Mark,
+    first: SeekPoint,
 }
 
 impl Flac {
@@ -36,7 +39,7 @@ impl Flac {
                 break;
             }
         }
-        let mut this = Self { frames, first: Mark { offset, position: 0 } };
+        let mut this = Self { frames, first: SeekPoint { offset, position: 0 } };
         // What follows stray bytes is the first frame only if it says so: they may be a damaged one.
         let found = this.find(reader, offset, offset + STRIDE as u64)?;
         this.first =
@@ -45,12 +48,12 @@ impl Flac {
     }
 
     /// The first header that starts between two offsets.
-    fn find(&self, reader: &mut Reader<'_>, from: u64, to: u64) -> Result<Option<Mark>> {
+    fn find(&self, reader: &mut Reader<'_>, from: u64, to: u64) -> Result<Option<SeekPoint>> {
         for start in (from..to).step_by(STRIDE) {
             let bytes = reader.get(start, STRIDE + MAX_FRAME_HEADER_LEN)?;
             let header_at = |at| Some((at, self.frames.header(&bytes[at..])?));
             if let Some((at, header)) = memchr::memchr_iter(0xff, bytes).find_map(header_at) {
-                let mark = Mark { offset: start + at as u64, position: header.position };
+                let mark = SeekPoint { offset: start + at as u64, position: header.position };
                 return Ok((mark.offset < to).then_some(mark));
             }
         }
@@ -89,7 +92,8 @@ impl Flac {
     ) -> Result<u64> {
         let stated = self.frames.info.frames;
         let mut offset = self.seek(reader, frame)?;
-        let (mut end, mut last) = (0, 0);
+        let mut end = 0;
+        let mut last = 0;
         while !sink.as_ref().is_some_and(|it| it.is_full()) {
             let found = self.decode(reader, offset)?;
             let Some((header, len)) = found.filter(|it| it.0.position >= self.first.position + end)

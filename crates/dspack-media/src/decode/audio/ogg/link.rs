@@ -4,16 +4,16 @@ use std::ops::Range;
 
 use super::pages::{Page, Pages};
 use crate::decode::audio::CONVERT_HINT;
-use crate::decode::audio::search::{Mark, Search};
+use crate::decode::audio::search::{Search, SeekPoint};
 use crate::decode::source::{BLOCK, Reader};
 use crate::decode::{Error, Result};
 use crate::ogg::Parser;
-use crate::ogg::stream::Opening;
+use crate::ogg::stream::StreamStart;
 
 #[derive(Clone, Copy)]
 pub(super) struct Link {
     pub(super) offset: u64,
-    pub(super) opening: Opening,
+    pub(super) opening: StreamStart,
     /// The first page that a packet of audio ends on.
     pub(super) first_audio: Option<Page>,
 }
@@ -33,7 +33,9 @@ pub(super) enum Found {
 impl Link {
     /// `None` if the file ends within the link's headers.
     pub(super) fn open(reader: &mut Reader<'_>, offset: u64) -> Result<Option<Self>> {
-        let (mut parser, mut from, mut past_first_pages) = (Parser::default(), offset, false);
+        let mut parser = Parser::default();
+        let mut from = offset;
+        let mut past_first_pages = false;
         let mut is_audio = false;
         while let Some(page) = Page::find(reader, from, u64::MAX)? {
             if past_first_pages && (page.header.is_first || !is_audio) {
@@ -43,7 +45,8 @@ impl Link {
             if let Some(opening) = parser.opening().filter(|opening| opening.start.is_some()) {
                 return Ok(Some(Self { offset, opening, first_audio: Some(page) }));
             }
-            (from, past_first_pages) = (page.end(), !page.header.is_first);
+            from = page.end();
+            past_first_pages = !page.header.is_first;
             is_audio = parser.has_audio();
         }
         match parser.opening() {
@@ -62,7 +65,7 @@ impl Link {
 
     /// The frame that decoding has reached at a granule position, or at the start of the stream.
     pub(super) fn position(&self, granule: Option<u64>) -> i64 {
-        let Opening { trimmed, pre_skip, granules_per_frame, .. } = self.opening;
+        let StreamStart { trimmed, pre_skip, granules_per_frame, .. } = self.opening;
         let frames = |granules: u64| (granules / granules_per_frame) as i64;
         let decoded = granule.map_or(-frames(trimmed), |it| frames(self.granules_since_start(it)));
         decoded - frames(pre_skip)
@@ -88,7 +91,9 @@ impl Link {
         let target = self.granule(frames.start);
         let mut pages = self.pages_from(self.offset);
         let mut parser = Parser::default();
-        let (mut best, mut length, mut drift) = (None, 0, 0);
+        let mut best = None;
+        let mut length = 0;
+        let mut drift = 0;
         while let Some(mut page) = pages.next(reader)? {
             parser.feed(page.bytes(reader)?);
             let (Some(opening), Some(stated)) = (parser.opening(), page.header.granule) else {
@@ -106,7 +111,7 @@ impl Link {
             if length > frames.end {
                 return Ok((best, None));
             }
-            if frames.start > 0 && opening.counted <= target && is_entry(&page) {
+            if frames.start > 0 && opening.counted <= target && is_seek_point(&page) {
                 page.header.granule = Some(opening.counted);
                 best = Some(page);
             }
@@ -116,7 +121,7 @@ impl Link {
 
     /// The granule position that decoding reaches no later than this frame.
     fn granule(&self, frame: u64) -> u64 {
-        let Opening { start, granules_per_frame, .. } = self.opening;
+        let StreamStart { start, granules_per_frame, .. } = self.opening;
         frame.saturating_mul(granules_per_frame).saturating_add(start.unwrap_or(0))
     }
 
@@ -124,15 +129,17 @@ impl Link {
     pub(super) fn seek(&self, reader: &mut Reader<'_>, frame: u64) -> Result<Found> {
         let target = self.granule(frame);
         let from = self.first_audio.map_or(self.offset, |page| page.offset);
-        let (mut pages, mut walk_to) = (self.pages_from(from), from + BLOCK as u64);
-        let (mut best, mut last) = (None, 0);
+        let mut pages = self.pages_from(from);
+        let mut walk_to = from + BLOCK as u64;
+        let mut best = None;
+        let mut last = 0;
         while let Some(page) = pages.next(reader)? {
             let Some(granule) = page.header.granule else { continue };
             if granule > target {
                 return Ok(Found::Within(best));
             }
             last = granule;
-            if is_entry(&page) && self.first_audio.is_some() {
+            if is_seek_point(&page) && self.first_audio.is_some() {
                 best = Some(page);
                 if page.offset >= walk_to {
                     let landing;
@@ -159,7 +166,7 @@ impl Link {
                 false => Some(farthest),
             };
             let Some(guess) = guess else { return Ok((low, search.high)) };
-            let found = self.entry_after(reader, guess, search.high)?;
+            let found = self.seek_point_after(reader, guess, search.high)?;
             match found {
                 Some(page) if !follows(&first, &low, &page) => return Ok((low, page.offset)),
                 Some(page) if mark(&page).position <= target => low = page,
@@ -170,26 +177,34 @@ impl Link {
     }
 
     /// The first sound page of this stream between two offsets that decoding could start from.
-    fn entry_after(&self, reader: &mut Reader<'_>, mut from: u64, to: u64) -> Result<Option<Page>> {
+    fn seek_point_after(
+        &self,
+        reader: &mut Reader<'_>,
+        mut from: u64,
+        to: u64,
+    ) -> Result<Option<Page>> {
         let to = to.min(from + 4 * BLOCK as u64);
         while let Some(page) = Page::find(reader, from, to)? {
-            let is_sound = page.is_sound(reader)?;
-            if is_sound && page.header.serial == self.opening.serial && is_entry(&page) {
+            let has_valid_checksum = page.has_valid_checksum(reader)?;
+            if has_valid_checksum
+                && page.header.serial == self.opening.serial
+                && is_seek_point(&page)
+            {
                 return Ok(Some(page));
             }
-            from = if is_sound { page.end() } else { page.offset + 1 };
+            from = if has_valid_checksum { page.end() } else { page.offset + 1 };
         }
         Ok(None)
     }
 }
 
-/// The position on a last page is cut short, so it does not tell where its packets end.
-fn is_entry(page: &Page) -> bool {
+/// Whether decoding can start from this page. A last page will not do: its position is trimmed.
+fn is_seek_point(page: &Page) -> bool {
     page.can_prime && page.header.granule.is_some() && !page.header.is_last
 }
 
-fn mark(page: &Page) -> Mark {
-    Mark { offset: page.offset, position: page.header.granule.unwrap_or(0) }
+fn mark(page: &Page) -> SeekPoint {
+    SeekPoint { offset: page.offset, position: page.header.granule.unwrap_or(0) }
 }
 
 /// Whether `page` goes on from `low`, with at least 0.4 times the pages that the distance suggests.
@@ -200,7 +215,8 @@ fn follows(first: &Page, low: &Page, page: &Page) -> bool {
             i128::from(to.offset - from.offset),
         )
     };
-    let ((pages_so_far, bytes_so_far), (pages, bytes)) = (span(first, low), span(low, page));
+    let (pages_so_far, bytes_so_far) = span(first, low);
+    let (pages, bytes) = span(low, page);
     pages > 0
         && page.header.granule >= low.header.granule
         && pages * bytes_so_far * 5 >= pages_so_far * bytes * 2

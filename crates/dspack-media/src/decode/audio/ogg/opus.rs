@@ -26,7 +26,8 @@ pub(super) fn damaged(why: impl std::fmt::Display) -> Error {
 
 impl Opus {
     pub(super) fn new(head: &[u8], info: AudioInfo) -> Result<Self> {
-        let (rate, channels) = (info.sample_rate as i32, info.channels as usize);
+        let rate = info.sample_rate as i32;
+        let channels = info.channels as usize;
         let (gain, streams, pairs, mapping) = match head.get(16..).unwrap_or_default() {
             &[a, b, 0, ..] if channels <= 2 => ([a, b], 1, channels - 1, &[0, 1][..channels]),
             &[a, b, 1 | 2 | 255, streams @ 1..=255, pairs, ref mapping @ ..]
@@ -62,7 +63,9 @@ impl Opus {
         let channels = self.mapping.len();
         let mapped = scratch(&mut self.mapped, frames * channels)?;
         mapped.fill(0.0);
-        let (mut rest, mut first_channel, last) = (packet, 0, self.streams.len() - 1);
+        let mut rest = packet;
+        let mut first_channel = 0;
+        let last = self.streams.len() - 1;
         for (number, decoder) in self.streams.iter_mut().enumerate() {
             let width = decoder.channels;
             let decoded = scratch(&mut self.decoded, frames * width)?;

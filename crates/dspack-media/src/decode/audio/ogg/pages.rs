@@ -60,14 +60,18 @@ impl Page {
     }
 
     pub(super) fn check(&self, reader: &mut Reader<'_>) -> Result<()> {
-        if self.is_sound(reader)? { Ok(()) } else { Err(self.damaged("a page fails its checksum")) }
+        if self.has_valid_checksum(reader)? {
+            Ok(())
+        } else {
+            Err(self.damaged("a page fails its checksum"))
+        }
     }
 
     fn damaged(&self, why: &str) -> Error {
         Error::damaged("Ogg", format_args!("{why} at byte {}", self.offset))
     }
 
-    pub(super) fn is_sound(&self, reader: &mut Reader<'_>) -> Result<bool> {
+    pub(super) fn has_valid_checksum(&self, reader: &mut Reader<'_>) -> Result<bool> {
         let (before, rest) = self.bytes(reader)?.split_at(CHECKSUM_AT);
         let (stated, after) = rest.split_at(4);
         let mut crc = Crc32::new(0);
@@ -98,7 +102,8 @@ impl Pages {
                 self.next_link = Some(page.offset);
                 break;
             }
-            (self.offset, self.past_first_pages) = (page.end(), !page.header.is_first);
+            self.offset = page.end();
+            self.past_first_pages = !page.header.is_first;
             if page.header.serial == self.serial && !self.ended {
                 self.ended = page.header.is_last;
                 return Ok(Some(page));
@@ -188,7 +193,8 @@ impl Packets {
         self.bytes.clear();
         self.bytes.extend_from_slice(page.bytes(reader)?);
         self.lacing = HEADER_LEN..HEADER_LEN + usize::from(page.header.segments);
-        (self.page, self.body) = (Some(page), self.lacing.end);
+        self.page = Some(page);
+        self.body = self.lacing.end;
         Ok(true)
     }
 }

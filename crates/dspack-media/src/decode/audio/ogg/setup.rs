@@ -24,7 +24,8 @@ impl Fields<'_> {
         *budget = budget.checked_sub(values)?;
         if self.read(1)? == 1 {
             // Runs of entries, each a bit longer than the last.
-            let (mut len, mut left) = (self.read(5)?, entries);
+            let mut len = self.read(5)?;
+            let mut left = entries;
             while left > 0 {
                 left = left.checked_sub(self.read(left.ilog2() + 1)?).filter(|_| len < 32)?;
                 len += 1;

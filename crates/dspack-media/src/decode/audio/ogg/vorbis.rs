@@ -9,7 +9,7 @@ use symphonia::default::codecs::VorbisDecoder;
 
 use super::setup::residue_types;
 use crate::decode::audio::sink::Sink;
-use crate::decode::audio::{Recent, codec};
+use crate::decode::audio::{LruCache, codec};
 use crate::decode::{Error, Result};
 
 const NAME: &str = "Vorbis stream";
@@ -19,7 +19,7 @@ const IDENTIFICATION_LEN: usize = 30;
 const INTERLEAVED: u32 = 2;
 
 #[derive(Default)]
-pub(in crate::decode::audio) struct VorbisCache(Recent<Vec<u8>, Vorbis>);
+pub(in crate::decode::audio) struct VorbisCache(LruCache<Vec<u8>, Vorbis>);
 
 impl VorbisCache {
     /// A decoder at the start of a stream with these headers.
@@ -76,6 +76,24 @@ impl Vorbis {
                 sink.push_planes(at, planes.iter().map(Vec::as_slice), |sample| sample)?;
                 Ok(planes.first().map_or(0, Vec::len))
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::decode::{AudioDecoder, AudioOptions, Segment};
+
+    #[test]
+    fn files_with_one_setup_share_a_decoder() {
+        let mut decoder = AudioDecoder::default();
+        for (name, kept) in
+            [("8000_mono", 1), ("8000_mono", 1), ("48000_stereo", 2), ("8000_mono", 2)]
+        {
+            let file = std::fs::read(format!("../../fixtures/audio/{name}.ogg")).unwrap();
+            let options = AudioOptions::default();
+            decoder.decode(&file, Segment::default(), &options, 0, &mut Vec::new()).unwrap();
+            assert_eq!(decoder.vorbis.0.0.len(), kept);
         }
     }
 }

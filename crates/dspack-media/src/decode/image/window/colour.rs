@@ -1,8 +1,8 @@
-//! Brings the colour samples to full size and turns YCbCr into RGB, both as libjpeg does.
+//! Upsamples the chroma and turns YCbCr into RGB, both as libjpeg does.
 
 use std::ops::Range;
 
-use crate::decode::image::{Wanted, ycbcr_to_rgb};
+use crate::decode::image::{Target, ycbcr_to_rgb};
 
 /// The decoded part of a component.
 pub(super) struct Plane<'a> {
@@ -23,10 +23,12 @@ impl Plane<'_> {
 pub(super) fn convert(
     planes: &[Plane<'_>; 3],
     (across, down): (usize, usize),
-    to: &mut Wanted<'_>,
+    to: &mut Target<'_>,
 ) {
-    let (width, height, columns) = (to.size.width as usize, to.size.height as usize, &to.columns);
-    // The colour samples under the columns, and one more on either side where there is one.
+    let width = to.size.width as usize;
+    let height = to.size.height as usize;
+    let columns = &to.columns;
+    // The chroma samples under the columns, and one more on either side where there is one.
     let halved = (columns.start / 2).saturating_sub(1)..(columns.end + 2).min(width).div_ceil(2);
     let mut sums = vec![0; halved.len() + 2];
     let mut doubled = [vec![[0; 2]; halved.len()], vec![[0; 2]; halved.len()]];

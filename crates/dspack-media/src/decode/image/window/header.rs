@@ -5,7 +5,7 @@ use crate::decode::Size;
 
 pub(super) struct Header<'a> {
     pub(super) size: Size,
-    /// The blocks of brightness in a coding unit, across and down. Each colour has one.
+    /// The luma blocks in an MCU, across and down. Each chroma component has one.
     pub(super) luma_blocks: (usize, usize),
     pub(super) components: [Component; 3],
     /// From the first code to the end of the file.
@@ -13,8 +13,8 @@ pub(super) struct Header<'a> {
 }
 
 pub(super) struct Component {
-    /// What each coefficient is multiplied by.
-    pub(super) steps: [i32; 64],
+    /// The quantization table, in natural order.
+    pub(super) quantization: [i32; 64],
     pub(super) dc: usize,
     pub(super) ac: usize,
 }
@@ -22,7 +22,9 @@ pub(super) struct Component {
 impl<'a> Header<'a> {
     pub(super) fn parse(file: &'a [u8], tables: &mut [Table; 8]) -> Option<Self> {
         let mut rest = file.strip_prefix(b"\xff\xd8")?;
-        let (mut frame, mut steps, mut is_defined) = (None, [None; 4], [false; 8]);
+        let mut frame = None;
+        let mut steps = [None; 4];
+        let mut is_defined = [false; 8];
         let scan_header = loop {
             let &[0xff, marker, high, low] = rest.split_off(..4)? else { return None };
             let len = usize::from(u16::from_be_bytes([high, low])).checked_sub(2)?;
@@ -61,12 +63,12 @@ impl<'a> Header<'a> {
                 natural[usize::from(at)] = step.into();
             }
             let has_tables = dc < 4 && is_defined[dc] && *is_defined.get(ac)?;
-            has_tables.then_some(Component { steps: natural, dc, ac })
+            has_tables.then_some(Component { quantization: natural, dc, ac })
         };
         let width = u16::from_be_bytes([w0, w1]).into();
         Some(Self {
             size: Size::new(u16::from_be_bytes([h0, h1]).into(), width),
-            // libjpeg does not interpolate the colours of the narrowest images.
+            // libjpeg does not interpolate the chroma of the narrowest images.
             luma_blocks: match sampling {
                 0x11 => (1, 1),
                 0x21 if width > 4 => (2, 1),

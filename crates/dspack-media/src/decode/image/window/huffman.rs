@@ -3,23 +3,26 @@
 /// Codes of up to this many bits are found by one look-up.
 const INDEX_BITS: u32 = 11;
 const ENTRIES: usize = 1 << INDEX_BITS;
-/// How far the code that ends a block moves: past anything that other codes can reach.
+/// The advance of the end-of-block code. It is larger than any position that other codes reach.
 const END: usize = 128;
-/// The codes before the last in one entry of [`Table::several`] move no further than this.
+/// In an entry of [`Table::several`], all codes but the last advance by at most this together.
 const MAX_LEAD: u8 = 15;
 
 /// The coefficients, and a slot for what is written past them.
 pub(super) type Block = [i32; 65];
 
-/// Where the coefficient at each place in the order of the codes belongs.
+/// The natural index of each coefficient in zigzag order. Positions past 63 go to the spare slot.
 pub(super) const ZIGZAG: [u8; 256] = {
-    let (mut order, mut place, mut diagonal) = ([64; 256], 0, 0u8);
+    let mut order = [64; 256];
+    let mut place = 0;
+    let mut diagonal = 0u8;
     while diagonal < 15 {
         let mut step = diagonal.saturating_sub(7);
         while step <= diagonal && step < 8 {
             let row = if diagonal % 2 == 1 { step } else { diagonal - step };
             order[place] = 8 * row + diagonal - row;
-            (place, step) = (place + 1, step + 1);
+            place = place + 1;
+            step = step + 1;
         }
         diagonal += 1;
     }
@@ -30,9 +33,9 @@ pub(super) const ZIGZAG: [u8; 256] = {
 #[derive(Clone, Copy, Default)]
 #[repr(align(4))]
 struct Code {
-    /// The bits of both, or zero if there is no such code.
+    /// The length of the code and the value together, or zero if there is no such code.
     len: u8,
-    /// How many places it moves on.
+    /// How many coefficients it advances by: its run of zeros, and one.
     advance: u8,
     value_bits: u8,
 }
@@ -41,7 +44,7 @@ pub(super) struct Table {
     /// What it was made from. Most files of a dataset have the same.
     definition: Vec<u8>,
     single: Box<[Code; ENTRIES]>,
-    /// The sum of all the codes that fit in an index.
+    /// For skipping: the total length and advance of all the codes that fit in one look-up.
     several: Box<[Code; ENTRIES]>,
     /// The longer codes, in order, each with the first 16 bits that come after its range.
     long: Vec<(u32, Code)>,
@@ -56,7 +59,7 @@ impl Default for Table {
 
 impl Table {
     /// `definition` is the number of codes of each length, and then their symbols.
-    pub(super) fn define(&mut self, definition: &[u8], has_runs: bool) -> Option<()> {
+    pub(super) fn define(&mut self, definition: &[u8], is_ac: bool) -> Option<()> {
         if self.definition == definition {
             return Some(());
         }
@@ -70,7 +73,7 @@ impl Table {
             let advance = match (symbol >> 4, symbol & 15) {
                 (0, 0) => END as u8,
                 (0, ..12) => 1,
-                (run @ 15, 0) | (run, 1..12) if has_runs => run + 1,
+                (run @ 15, 0) | (run, 1..12) if is_ac => run + 1,
                 _ => return None,
             };
             let code = Code { len: len + (symbol & 15), advance, value_bits: symbol & 15 };
@@ -83,14 +86,15 @@ impl Table {
             }
             start = end;
         }
-        for (index, sum) in self.several.iter_mut().enumerate().filter(|_| has_runs) {
+        for (index, sum) in self.several.iter_mut().enumerate().filter(|_| is_ac) {
             *sum = self.single[index];
             while sum.len > 0 && sum.advance <= MAX_LEAD {
                 let next = self.single[(index << sum.len) % ENTRIES];
                 if next.len == 0 || u32::from(sum.len + next.len - next.value_bits) > INDEX_BITS {
                     break;
                 }
-                (sum.len, sum.advance) = (sum.len + next.len, sum.advance + next.advance);
+                sum.len = sum.len + next.len;
+                sum.advance = sum.advance + next.advance;
             }
         }
         self.definition.extend(definition);
@@ -116,7 +120,8 @@ pub(super) struct Bits<'a> {
 impl<'a> Bits<'a> {
     /// Copies the codes to `buffer` without the zero that follows each 0xff. The file must end next.
     pub(super) fn new(scan: &[u8], buffer: &'a mut Vec<u8>) -> Option<Self> {
-        let (codes, mut start) = (scan.strip_suffix(b"\xff\xd9")?, 0);
+        let codes = scan.strip_suffix(b"\xff\xd9")?;
+        let mut start = 0;
         buffer.clear();
         for at in memchr::memchr_iter(0xff, codes) {
             codes.get(at + 1).filter(|&&next| next == 0)?;
@@ -154,7 +159,8 @@ impl<'a> Bits<'a> {
         if code.len == 0 {
             code = table.long_code(word)?;
         }
-        (self.word, self.count) = (word << code.len, self.count - u32::from(code.len));
+        self.word = word << code.len;
+        self.count = self.count - u32::from(code.len);
         Some((code, word))
     }
 
@@ -168,9 +174,9 @@ impl<'a> Bits<'a> {
         Some((code.advance.into(), raw - (most & (raw - (most >> 1) - 1) >> 31)))
     }
 
-    /// How a block's first coefficient differs from the last block's.
+    /// How a block's DC coefficient differs from that of the block before it.
     #[inline(always)]
-    pub(super) fn difference(&mut self, table: &Table) -> Option<i32> {
+    pub(super) fn dc_difference(&mut self, table: &Table) -> Option<i32> {
         Some(self.read(table)?.1)
     }
 
@@ -188,7 +194,8 @@ impl<'a> Bits<'a> {
     #[inline(always)]
     pub(super) fn skip_block(&mut self, table: &Table) -> Option<()> {
         let mut place = 0;
-        // A full block has no code to end it, so near there several codes could reach into the next.
+        // A full block has no end-of-block code. Near its end, skipping several codes at once could
+        // run into the next block.
         while place < 63 {
             let is_clear = place + usize::from(MAX_LEAD) < 63;
             let short = std::hint::select_unpredictable(is_clear, &table.several, &table.single);

@@ -4,26 +4,26 @@ use std::arch::x86_64::*;
 
 use super::huffman::Block;
 
-/// The factors have this many bits after the point.
-const POINT: i32 = 13;
-/// So many of them are kept between the two passes.
-const KEPT: i32 = 2;
+/// The constants are fixed-point numbers with this many bits after the point.
+const FRACTION_BITS: i32 = 13;
+/// The bits of extra precision that are kept between the two passes.
+const PASS_1_BITS: i32 = 2;
 
 type Rows = [__m256i; 8];
 
 /// Writes eight rows of eight samples.
 #[target_feature(enable = "avx2")]
-pub(super) fn transform(block: &Block, steps: &[i32; 64], out: &mut [u8], stride: usize) {
+pub(super) fn transform(block: &Block, quantization: &[i32; 64], out: &mut [u8], stride: usize) {
     let load = |values: &[i32], row: usize| {
         let v = &values[8 * row..8 * row + 8];
         _mm256_setr_epi32(v[0], v[1], v[2], v[3], v[4], v[5], v[6], v[7])
     };
     let mut rows = [_mm256_setzero_si256(); 8];
     for (index, row) in rows.iter_mut().enumerate() {
-        *row = _mm256_mullo_epi32(load(block, index), load(steps, index));
+        *row = _mm256_mullo_epi32(load(block, index), load(quantization, index));
     }
-    let columns = transpose(pass::<{ POINT - KEPT }>(rows, 0));
-    let rows = transpose(pass::<{ POINT + KEPT + 3 }>(columns, 128));
+    let columns = transpose(pass::<{ FRACTION_BITS - PASS_1_BITS }>(rows, 0));
+    let rows = transpose(pass::<{ FRACTION_BITS + PASS_1_BITS + 3 }>(columns, 128));
     for (half, &[a, b, c, d]) in rows.as_chunks().0.iter().enumerate() {
         let bytes = _mm256_packus_epi16(_mm256_packs_epi32(a, b), _mm256_packs_epi32(c, d));
         let bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
@@ -47,8 +47,8 @@ fn pass<const SHIFT: i32>(x: Rows, level: i32) -> Rows {
     let times = |a, factor| _mm256_mullo_epi32(a, _mm256_set1_epi32(factor));
 
     let bias = _mm256_set1_epi32((2 * level + 1) << (SHIFT - 1));
-    let sum = add(_mm256_slli_epi32::<POINT>(add(x[0], x[4])), bias);
-    let difference = add(_mm256_slli_epi32::<POINT>(sub(x[0], x[4])), bias);
+    let sum = add(_mm256_slli_epi32::<FRACTION_BITS>(add(x[0], x[4])), bias);
+    let difference = add(_mm256_slli_epi32::<FRACTION_BITS>(sub(x[0], x[4])), bias);
     let shared = times(add(x[2], x[6]), 4433);
     let (outer, inner) = (add(shared, times(x[2], 6270)), sub(shared, times(x[6], 15137)));
     let even = [add(sum, outer), add(difference, inner), sub(difference, inner), sub(sum, outer)];
@@ -75,7 +75,9 @@ fn pass<const SHIFT: i32>(x: Rows, level: i32) -> Rows {
 #[inline]
 #[target_feature(enable = "avx2")]
 fn transpose(rows: Rows) -> Rows {
-    let (mut pairs, mut fours, mut out) = (rows, rows, rows);
+    let mut pairs = rows;
+    let mut fours = rows;
+    let mut out = rows;
     for at in [0, 2, 4, 6] {
         pairs[at] = _mm256_unpacklo_epi32(rows[at], rows[at + 1]);
         pairs[at + 1] = _mm256_unpackhi_epi32(rows[at], rows[at + 1]);
