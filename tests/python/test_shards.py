@@ -1,6 +1,8 @@
 """Shards, parts, resuming and merging, from Python."""
 
 import json
+import subprocess
+import sys
 
 import h5py
 import numpy as np
@@ -144,3 +146,19 @@ def test_a_folder_that_holds_packs_and_their_merge_is_refused(tmp_path, as_shard
 
     dspack.write(folder / "all.dspack", [{"i": min(it, 998)} for it in range(1000)], overwrite=True)
     assert len(dspack.open(folder)) == 2000
+
+
+PEAK = """
+import resource, sys, dspack
+before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+dspack.convert(*sys.argv[1:], threads=64, memory="48M")
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the peak in kilobytes")
+def test_memory_holds_with_many_threads_and_large_rows(tmp_path):
+    source, pack = tmp_path / "rows.jsonl", tmp_path / "rows.dspack"
+    with source.open("w") as file:
+        file.writelines(f'{{"text": "{number}{"x" * 2_000_000}"}}\n' for number in range(64))
+    assert int(subprocess.check_output([sys.executable, "-c", PEAK, source, pack])) < 48 << 10

@@ -189,10 +189,16 @@ impl<'a> Assembler<'a> {
         let Shared { budget, progress, .. } = self.shared;
         let output =
             Mutex::new((Assembly::new(plan, self.file, budget.buffers)?, &mut self.heap.writeback));
-        let flush = |shredder: &mut Shredder<'_>| {
+        let flush = |shredder: &mut Shredder<'_>| -> Result<()> {
             let (assembly, writeback) = &mut *lock(&output);
             shredder.null_bytes = 0;
-            assembly.append(&mut shredder.parts).map(|added| writeback.wrote(added))
+            let added = assembly.append(&mut shredder.parts)?;
+            writeback.wrote(added);
+            // One huge row must not leave its memory with the thread.
+            if added > 4 * budget.rows as u64 {
+                shredder.parts.fill_with(Default::default);
+            }
+            Ok(())
         };
         let turns = Turns::default();
         let work = |worker: &mut Worker<'_>, ticket, chunk: Chunk| {
@@ -225,7 +231,15 @@ impl<'a> Assembler<'a> {
                 .collect(),
         };
         let mut workers: Vec<_> = (0..budget.threads).map(worker).collect();
-        turns.run(&mut workers, self.spill.chunks(), work, |it, ()| flush(&mut it.shredder))?;
+        let commit = |worker: &mut Worker<'_>, ()| flush(&mut worker.shredder);
+        turns.run_within(
+            budget.memory,
+            Chunk::bytes,
+            &mut workers,
+            self.spill.chunks(),
+            work,
+            commit,
+        )?;
 
         let sorters = workers.into_iter().flat_map(|worker| worker.sorters).map(Ok);
         turns.run(
