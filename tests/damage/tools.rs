@@ -24,7 +24,10 @@ pub fn use_tools(path: &Path, scratch: &Path) -> usize {
     done.push(is_written(dspack_convert::merge(&[path], &merged, &options), &merged));
     if let Ok(set) = PackSet::open(path) {
         let (set_file, saved) = (scratch.join("set"), scratch.join("saved"));
-        done.push(set.metadata().is_ok() & set.verify_keys(&Default::default()).is_ok());
+        done.push(
+            View::from(set.clone()).metadata(|_| false).is_ok()
+                & set.verify_keys(&Default::default()).is_ok(),
+        );
         done.push(is_written(set.write_set_file(&set_file, &Default::default()), &set_file));
         done.push(inspect(&set).is_ok());
         let view = View::from(set).shuffled(1);

@@ -34,8 +34,16 @@ def command(*arguments):
 def test_lists_that_clash_are_refused(folders):
     packs = [convert("old"), convert("new")]
     paths = [pack.path for pack in packs]
-    with pytest.raises(dspack.Error, match=CLASH):
-        dspack.open(paths)
+    for together in (
+        lambda: dspack.open(paths),
+        lambda: dspack.Loader(packs),
+        lambda: dspack.Loader([packs[0].shuffle(), packs[1].subset([0])]),
+        lambda: dspack.merge(paths, "both"),
+        lambda: dspack.merge(paths, "both", metadata={"classes": ["cat", "dog", "eel"]}),
+    ):
+        with pytest.raises(dspack.Error, match=CLASH):
+            together()
+    assert len(dspack.Loader([pack.select("data") for pack in packs])) == 5
 
 
 @pytest.mark.parametrize("given", ["cat,dog,eel", '["cat", "dog", "eel"]', None])
@@ -59,6 +67,30 @@ def test_the_list_keeps_its_order_and_must_be_whole(folders):
         convert("old", classes=["cat", "eel"])
     with pytest.raises(ValueError, match="`cat` twice"):
         convert("old", classes=["cat", "dog", "eel", "cat"])
+
+
+def test_a_list_that_goes_on_from_another_counts_for_both(tmp_path):
+    for name in ("ab", "abc", "a"):
+        dspack.write(tmp_path / f"{name}.dspack", [{"label": 0}], metadata={"classes": [*name]})
+    assert dspack.open(tmp_path).metadata == {"classes": ["a", "b", "c"]}
+    assert dspack.merge(tmp_path, tmp_path / "all").metadata == {"classes": ["a", "b", "c"]}
+
+
+def test_joined_labels_bring_their_classes(folders):
+    rows = [{"path": row["path"], "label": 0} for row in convert("old")]
+    labels = dspack.write("labels", rows, key="path", metadata={"classes": ["animal"]})
+    view = dspack.open("old.dspack").select("path", "data").join(labels)
+    assert view.metadata == view.save("saved").metadata == {"classes": ["animal"]}
+    assert len(dspack.Loader(view)) == 3
+
+
+def test_a_folder_keeps_labels_that_its_names_would_not_give(folders):
+    with pytest.warns(UserWarning, match="index.jsonl|classes"):
+        dspack.export(convert("new", classes=["eel", "cat"]), "out", format="dir")
+    assert [json.loads(it)["label"] for it in Path("out/index.jsonl").read_text().splitlines()] == [
+        1,
+        0,
+    ]
 
 
 def hugging_face(names):

@@ -399,7 +399,7 @@ def test_it_needs_no_temporary_folder(monkeypatch: pytest.MonkeyPatch) -> None:
 
 @linux_only
 def test_a_reused_descriptor_is_noticed_and_the_memory_is_sealed() -> None:
-    wanted, other = dspack.share(["wanted"])._file, dspack.share(["other"])._file
+    wanted, other = dspack.share(["wanted"])._store.file, dspack.share(["other"])._store.file
     with pytest.raises(dspack.Error, match="other data"):
         _store._borrow(f"/proc/self/fd/{other.descriptor}", wanted.content_id)
     with pytest.raises(PermissionError):
@@ -411,7 +411,7 @@ def test_a_reused_descriptor_is_noticed_and_the_memory_is_sealed() -> None:
 @linux_only
 def test_dropping_it_closes_it() -> None:
     shared = dspack.share([1])
-    link = f"/proc/self/fd/{shared._file.descriptor}"
+    link = f"/proc/self/fd/{shared._store.file.descriptor}"
     assert os.readlink(link).startswith("/memfd:dspack")
     del shared
     assert not os.path.lexists(link)

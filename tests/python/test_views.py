@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import pickle
 import random
+import subprocess
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 
 import dspack
 from exact import assert_same
+from frozen import FROZEN
 
 ROWS = [{"id": f"u{n}", "n": n, "who": f"s{n % 3}", "data": bytes([n]) * 80} for n in range(200)]
 LABELS = [{"id": f"u{n}", "label": [n] * (n % 4)} for n in reversed(range(200))]
@@ -173,8 +175,92 @@ def test_a_row_of_a_view_is_decoded(tmp_path):
     assert view.column("audio", attr="frames", copy=True).tolist() == [len(expected)]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it counts descriptors in /proc")
+@pytest.mark.parametrize("step", ["subset", "split", "join"])
+def test_a_thousand_steps_are_one(tmp_path, step):
+    view = pack = dspack.write(tmp_path / "p", ({"id": n} for n in range(1100)), key="id")
+    more = dspack.write(tmp_path / "more", ({"id": n, "x": n} for n in range(1100)), key="id")
+    ids, before = list(range(1100)), len(os.listdir("/proc/self/fd"))
+    for number in range(1000 if step == "subset" else 80):
+        if step == "subset":
+            view = view.subset(numpy.arange(len(view)) != number % 50)
+            del ids[number % 50]
+        elif step == "split":
+            view, held = view.split(1)
+            ids.remove(held[0]["id"])
+        else:
+            view = view.select("id").join(more[::-1])
+    assert len(os.listdir("/proc/self/fd")) <= before + 4
+    # A row is found through one list, which is as fast as after one step.
+    assert len(view._view.plan(True)[1]) == 1
+    found = pickle.loads(pickle.dumps(view)).column("id", copy=True).tolist()
+    assert found == [row["id"] for row in view] and sorted(found) == ids
+    assert view.by_key[ids[-1]]["id"] == ids[-1] and len(pack) == 1100
+
+
+def test_polars_and_duckdb_read_a_view_without_pyarrow(folder):
+    pytest.importorskip("polars")
+    pytest.importorskip("duckdb")
+    script = """if True:
+        import sys
+        sys.modules["pyarrow"] = None
+        import dspack, duckdb, polars
+        data = dspack.open(sys.argv[1])
+        labels = dspack.open(sys.argv[1] + "/labels")
+        picked = data.join(labels).shuffle()[:150].select("n", "label")
+        assert polars.from_dataframe(picked).to_dicts() == list(picked)
+        assert duckdb.sql("select sum(n) from data").fetchall() == [(19900,)]
+        assert duckdb.sql("from picked").fetchall() == [tuple(it.values()) for it in picked]
+    """
+    subprocess.run([sys.executable, "-c", script, folder], check=True)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_key_in_either_of_two_fields_is_kept(tmp_path, order):
+    """An OggZip's key is `seq_name`, or else `file`."""
+    fixtures = Path(__file__).parents[2] / "fixtures/oggzip"
+    names = ["out.ogg.zip", "noprefix.zip"][::order]
+    packs = [dspack.convert(fixtures / it, tmp_path / it, on_duplicate="last") for it in names]
+    keys = [pack.key(row) for pack in packs for row in range(len(pack))]
+    both = dspack.open([pack.path for pack in packs])
+    saved = both.save(tmp_path / "saved")
+    copies = [
+        saved,
+        saved[:].save(tmp_path / "again"),
+        dspack.merge([it.path for it in packs], tmp_path / "merged"),
+    ]
+    for copy in copies:
+        assert [copy.key(row) for row in range(len(copy))] == keys
+    with pytest.warns(UserWarning, match="."):
+        dspack.export(both, tmp_path / "x.ogg.zip", fields=["text", "duration"], lossy=True)
+    back = dspack.convert(tmp_path / "x.ogg.zip", tmp_path / "back")
+    assert [row["seq_name"] for row in back] == keys
+
+
+def test_packs_of_different_keys_are_not_saved_with_one(tmp_path):
+    for key in ("a", "b"):
+        dspack.write(tmp_path / f"{key}.dspack", [{"a": f"{key}1", "b": f"{key}2"}], key=key)
+    with pytest.raises(dspack.Error, match="different primary keys"):
+        dspack.open(tmp_path).save(tmp_path / "saved")
+
+
+def test_exporting_a_set_writes_nothing_but_its_output(tmp_path):
+    resource = pytest.importorskip("resource")
+    for n in range(2):
+        rows = [{"n": n, "data": random.Random(n).randbytes(100_000)}]
+        dspack.write(tmp_path / f"{n}.dspack", rows)
+    command = [sys.executable, "-m", "dspack", "export", tmp_path, "-o", "-", "--to", "arrow"]
+
+    def forbid_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    done = subprocess.run(command, capture_output=True, check=True, preexec_fn=forbid_files)
+    table = pytest.importorskip("pyarrow.ipc").open_file(done.stdout).read_all()
+    assert table.to_pylist() == list(dspack.open(tmp_path))
+
+
 def report(view, connection):
-    descriptor = view._how[1][1].file.descriptor
+    descriptor = view._view.plan(True)[1][0].descriptor
     connection.send((os.fstat(descriptor).st_ino, view[-1]))
 
 
@@ -210,3 +296,34 @@ def test_a_spawned_worker_shares_the_list_of_rows(folder):
 def test_mistakes(data, labels, call, error, message):
     with pytest.raises(error, match=message):
         call(data, labels)
+
+
+def test_states_that_the_first_release_saved_of_views_load():
+    """New numbers do not mend this: they are in people's checkpoints."""
+    pack = dspack.open(FROZEN / "keys.dspack")
+    parts = dspack.open(FROZEN / "parts" / "set.dspack")
+    chain = pack[10:].subset(range(0, 90, 3)).subset([4, 2, 8, 1, 0])[1:]
+    joined = pack.select("id").subset([0, 1, 3, 4]).join(pack.select("of"))
+    saved = [
+        (pack, 21305661224191, [58, 61]),
+        (pack.select("id"), 21305661224191, [58, 61]),
+        (pack[200:3:-2], 261778198924770, [66, 46]),
+        (pack[5:].map(str), 212770863244978, [44, 58]),
+        (parts, 9470246071257, [2, 0]),
+        (dspack.open(FROZEN / "parts" / "?-*.dspack"), 9470246071257, [2, 0]),
+        (parts[1:], 14829181613147, [2, 0]),
+        (parts.subset([4, 0, 2, 1]), 52241173093095, [2, 0]),
+        (pack.subset([5, 3, 3, 9, 100]), 260415554308346, [2, 0]),
+        (pack.subset(keys=[-9, "key 1", -6]), 268809344551580, [2, 0]),
+        (chain, 209198928717890, [2, 0]),
+        (joined, 165956641907529, [2, 0]),
+        # That release's split(20, seed=3) gave these two.
+        (pack.shuffle(seed=3)[:20], 250946913006126, [2, 7]),
+        (pack.shuffle(seed=3)[20:], 30730561924966, [52, 107]),
+    ]
+    state = {"version": 1, "epoch": 0, "position": 1, "shuffle": 1, "seed": 0}
+    for view, fingerprint, following in saved:
+        for data in (view, pickle.loads(pickle.dumps(view))):
+            sampler = dspack.Sampler(data, shuffle=True)
+            sampler.load_state_dict({**state, "rows": len(data), "data": fingerprint})
+            assert list(sampler)[:2] == following

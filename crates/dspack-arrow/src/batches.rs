@@ -1,14 +1,17 @@
-//! Cuts rows into record batches of bounded size.
+//! Cuts a view into record batches of bounded size.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::ffi::FFI_ArrowSchema;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_array::{RecordBatch, RecordBatchOptions, RecordBatchReader, make_array};
+use arrow_data::ArrayData;
+use arrow_data::transform::MutableArrayData;
 use arrow_schema::{ArrowError, Fields, Schema, SchemaRef};
-use dspack::{ErrorKind, Pack, Result};
+use dspack::{Error, ErrorKind, Result};
+use dspack_set::View;
 
-use crate::arrays::refused;
 use crate::plan::Purpose;
 use crate::selection::{self, Selected};
 use crate::slots::Slots;
@@ -18,88 +21,52 @@ const BATCH_ROWS: usize = 1 << 16;
 /// A batch passes this only if it is a single row.
 const BATCH_BYTES: usize = 16 << 20;
 
-/// Evenly spaced rows, as a Python slice picks them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rows {
-    /// The first row.
-    pub start: usize,
-    /// The distance from one row to the next.
-    pub step: isize,
-    /// How many rows there are.
-    pub len: usize,
-}
-
-/// A pack's rows as record batches, each of at most 65,536 rows and about 16 MiB.
+/// A view's rows as record batches, each of at most 65,536 rows and about 16 MiB.
 ///
 /// A failure is an [`ArrowError::ExternalError`] that holds a [`dspack::Error`], and ends the stream.
 pub struct Batches {
-    pack: Pack,
+    view: View,
     columns: Vec<Selected>,
     schema: SchemaRef,
-    rows: Rows,
-    /// How many of `rows` have been handed out.
+    /// How many rows have been handed out.
     done: usize,
 }
 
-impl Rows {
-    /// Every row of `pack`, in order.
-    pub fn all(pack: &Pack) -> Self {
-        Self { start: 0, step: 1, len: pack.len() }
-    }
-
-    fn row(self, position: usize) -> i128 {
-        self.start as i128 + self.step as i128 * position as i128
-    }
-
-    fn check(self, pack: &Pack) -> Result<()> {
-        let ends = self.len.checked_sub(1).map(|last| [self.row(0), self.row(last)]);
-        match ends.into_iter().flatten().find(|row| !(0..pack.len() as i128).contains(row)) {
-            None => Ok(()),
-            Some(row) => {
-                let index = row.try_into().unwrap_or(u64::MAX);
-                Err(ErrorKind::OutOfRange { index, len: pack.len() as u64 }.into())
-            }
-        }
-    }
-
-    /// `count` of these rows from `position` on. They have been checked.
-    fn slots(self, position: usize, count: usize) -> Slots {
-        let row = |position| self.row(position) as usize;
-        match self.step {
-            1 => Slots::Run(row(position)..row(position) + count),
-            _ => Slots::Picked((position..position + count).map(row).collect()),
-        }
-    }
+/// Where one side has the rows of a batch.
+struct Places {
+    /// The number of each part, and its rows.
+    parts: Vec<(usize, Slots)>,
+    /// For each row, which of `parts` has it and where.
+    order: Vec<(usize, usize)>,
 }
 
 impl Batches {
-    /// Reads `rows`, with a column for each of `fields` in that order, or for all with `None`.
+    /// Reads a pack, a set or a view. Each column has a type that holds the values of all parts.
     ///
-    /// A field of no one type is plain text if it has only strings in `rows`, and JSON text if it
-    /// has none. With both it is a `WrongType` error, since the strings would get quotes.
-    pub fn new(pack: Pack, fields: Option<&[String]>, rows: Rows) -> Result<Self> {
-        rows.check(&pack)?;
-        let mut columns = selection::select(&pack, fields, Purpose::Lending)?;
+    /// A field of no one type is plain text if the rows have only strings in it, and JSON text if
+    /// they have none. With both it is a `WrongType` error, since the strings would get quotes.
+    pub fn new(view: impl Into<View>) -> Result<Self> {
+        let view = view.into();
+        let mut columns = selection::select(&view, Purpose::Lending)?;
         for column in &mut columns {
-            let numbers = (0..rows.len).map(|position| rows.row(position) as usize);
-            if let Some(mixed) = text::settle(&pack, column, numbers)? {
+            if let Some(mixed) = text::settle(&view, column, 0..view.len())? {
                 return Err(mixed.into());
             }
         }
-        Ok(Self::of(pack, columns, rows))
+        Ok(Self::of(view, columns))
     }
 
-    /// As [`Batches::new`], but every field of no one type is JSON text. The schema then follows
-    /// from the whole pack, and is the same for any `rows`.
-    pub fn with_json_text(pack: Pack, fields: Option<&[String]>, rows: Rows) -> Result<Self> {
-        rows.check(&pack)?;
-        let columns = selection::select(&pack, fields, Purpose::Lending)?;
-        Ok(Self::of(pack, columns, rows))
+    /// As [`Batches::new`], but every field of no one type is JSON text. The schema is then the same
+    /// for any rows of the same packs.
+    pub fn with_json_text(view: impl Into<View>) -> Result<Self> {
+        let view = view.into();
+        let columns = selection::select(&view, Purpose::Lending)?;
+        Ok(Self::of(view, columns))
     }
 
-    fn of(pack: Pack, columns: Vec<Selected>, rows: Rows) -> Self {
+    fn of(view: View, columns: Vec<Selected>) -> Self {
         let fields: Fields = columns.iter().map(|it| it.column.arrow.clone()).collect();
-        Self { pack, columns, schema: Arc::new(Schema::new(fields)), rows, done: 0 }
+        Self { view, columns, schema: Arc::new(Schema::new(fields)), done: 0 }
     }
 
     /// The batches for Arrow's C stream interface.
@@ -109,20 +76,41 @@ impl Batches {
 
     /// The schema for Arrow's C data interface.
     pub fn c_schema(&self) -> Result<FFI_ArrowSchema> {
-        FFI_ArrowSchema::try_from(&*self.schema).map_err(|error| refused(self.pack.schema(), error))
+        FFI_ArrowSchema::try_from(&*self.schema).map_err(invalid)
+    }
+
+    /// Calls `visit` for each column, with where its side has these rows.
+    fn each_column<T>(
+        &self,
+        indices: Range<usize>,
+        visit: impl Fn(&Selected, &Places) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let sides =
+            (0..self.view.sides().len()).map(|it| Places::new(&self.view, it, indices.clone()));
+        let sides: Vec<_> = sides.collect::<Result<_>>()?;
+        let columns = self.columns.iter().filter_map(|it| Some((it, sides.get(it.side)?)));
+        columns.map(|(column, places)| visit(column, places)).collect()
     }
 
     /// How many of the next rows fit a batch. It takes them in ever smaller steps.
     fn next_len(&self) -> Result<usize> {
-        let most = BATCH_ROWS.min(self.rows.len - self.done);
-        let (mut len, mut bytes, mut step) = (0, 0usize, 1024);
+        let most = BATCH_ROWS.min(self.view.len() - self.done);
+        let mut len = 0;
+        let mut bytes = 0usize;
+        let mut step = 1024;
         while len < most && step > 0 {
-            let rows = self.rows.slots(self.done + len, step.min(most - len));
-            let total = self.columns.iter().try_fold(bytes, |total, column| {
-                column.size(&self.pack, &rows).map(|size| total.saturating_add(size))
-            })?;
+            let count = step.min(most - len);
+            let sizes =
+                self.each_column(self.done + len..self.done + len + count, |column, places| {
+                    places.parts.iter().try_fold(0usize, |total, (part, rows)| {
+                        let pack = self.view.set(column.side).part(*part)?;
+                        Ok(total.saturating_add(column.size(&pack, rows)?))
+                    })
+                })?;
+            let total = sizes.into_iter().fold(bytes, usize::saturating_add);
             if total <= BATCH_BYTES {
-                (len, bytes) = (len + rows.len(), total);
+                len += count;
+                bytes = total;
             } else {
                 step /= 4;
             }
@@ -131,20 +119,61 @@ impl Batches {
     }
 
     fn read(&self) -> Result<RecordBatch> {
-        let rows = self.rows.slots(self.done, self.next_len()?);
-        let arrays = self.columns.iter().map(|it| it.array(&self.pack, &rows).map(make_array));
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
-        RecordBatch::try_new_with_options(self.schema(), arrays.collect::<Result<_>>()?, &options)
-            .map_err(|error| refused(self.pack.schema(), error))
+        let len = self.next_len()?;
+        let arrays = self.each_column(self.done..self.done + len, |column, places| {
+            let set = self.view.set(column.side);
+            let arrays =
+                places.parts.iter().map(|(part, rows)| column.array(&set.part(*part)?, rows));
+            places.interleave(arrays.collect::<Result<_>>()?).map(make_array).map_err(invalid)
+        })?;
+        let options = RecordBatchOptions::new().with_row_count(Some(len));
+        RecordBatch::try_new_with_options(self.schema(), arrays, &options).map_err(invalid)
     }
+}
+
+impl Places {
+    fn new(view: &View, side: usize, indices: Range<usize>) -> Result<Self> {
+        let first = view.runs(side, indices.clone()).next().transpose()?;
+        if let Some((part, run)) = first.filter(|(_, run)| run.len() == indices.len()) {
+            return Ok(Self { parts: vec![(part, Slots::Run(run))], order: Vec::new() });
+        }
+        let mut order = vec![(0, 0); indices.len()];
+        let mut parts = Vec::new();
+        for (part, group) in view.groups(side, indices)? {
+            for (place, position) in group.positions.into_iter().enumerate() {
+                order.get_mut(position).into_iter().for_each(|it| *it = (parts.len(), place));
+            }
+            parts.push((part, Slots::Picked(group.rows)));
+        }
+        Ok(Self { parts, order })
+    }
+
+    /// Puts the arrays of the parts into the order of the rows.
+    fn interleave(&self, mut arrays: Vec<ArrayData>) -> Result<ArrayData, ArrowError> {
+        if arrays.len() == 1 {
+            return Ok(arrays.swap_remove(0));
+        }
+        let mut whole = MutableArrayData::new(arrays.iter().collect(), false, self.order.len());
+        for run in self.order.chunk_by(|one, next| one.0 == next.0) {
+            if let Some(&(part, start)) = run.first() {
+                whole.try_extend(part, start, start + run.len())?;
+            }
+        }
+        Ok(whole.freeze())
+    }
+}
+
+#[cold]
+fn invalid(error: ArrowError) -> Error {
+    ErrorKind::Damaged(format!("the rows are not valid Arrow: {}", dspack::quote(error))).into()
 }
 
 impl Iterator for Batches {
     type Item = Result<RecordBatch, ArrowError>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let batch = (self.done < self.rows.len).then(|| self.read())?;
-        self.done = batch.as_ref().map_or(self.rows.len, |batch| self.done + batch.num_rows());
+        let batch = (self.done < self.view.len()).then(|| self.read())?;
+        self.done = batch.as_ref().map_or(self.view.len(), |batch| self.done + batch.num_rows());
         Some(batch.map_err(|error| ArrowError::ExternalError(Box::new(error))))
     }
 }

@@ -1,11 +1,8 @@
-//! Reads a pack as a stream of Arrow record batches.
+//! Reads a pack, a set or a view as a stream of Arrow record batches.
 //!
 //! ```no_run
-//! use dspack_arrow::{Batches, Rows};
-//!
 //! let pack = dspack::Pack::open("train.dspack")?;
-//! let rows = Rows::all(&pack);
-//! for batch in Batches::new(pack, None, rows)? {
+//! for batch in dspack_arrow::Batches::new(pack)? {
 //!     println!("{} rows", batch?.num_rows());
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -22,18 +19,15 @@ compile_error!("a pack's buffers are little-endian, and Arrow's are in the machi
 
 mod arrays;
 mod batches;
-#[doc(hidden)]
 pub mod export;
 mod plan;
-#[doc(hidden)]
 pub mod records;
 mod selection;
 mod size;
 mod slots;
 mod tensor_form;
 mod text;
-#[doc(hidden)]
 pub mod types;
 
-pub use batches::{Batches, Rows};
+pub use batches::Batches;
 pub use text::MixedText;

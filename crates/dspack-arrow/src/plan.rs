@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType as Arrow, Field as ArrowField, FieldRef, Fields};
-use dspack::{BufferRole, DType, DataType, Encoding, Field, Logical, Result, TimeUnit};
+use dspack::{DType, DataType, Logical, TimeUnit};
+use dspack_set::Type;
 
-use crate::slots;
 use crate::tensor_form;
 
 /// The metadata key that gives a column's type in the pack, where the Arrow type does not.
@@ -75,31 +75,43 @@ pub(crate) enum Form {
 }
 
 impl Column {
-    pub(crate) fn new(name: &str, field: Field<'_>, setting: Setting) -> Result<Self> {
-        let Some((form, arrow)) = choose(field, setting)? else { return Ok(Self::json(name)) };
+    pub(crate) fn new(name: &str, of: &Type, setting: Setting) -> Self {
+        let Some((form, arrow)) = choose(of, setting) else { return Self::json(name) };
         let mut arrow = ArrowField::new(name, arrow, true);
-        let says_less = match field.data_type() {
-            DataType::Number | DataType::Tensor => true,
-            DataType::Float => field.dtype().is_some_and(|it| it != setting.purpose.dtype(it)),
-            DataType::Bytes => field.logical().is_some(),
-            _ => false,
+        let mark = match (of.kind, of.dtype) {
+            (DataType::Number, _) => Some(of.kind.to_string()),
+            (DataType::Float, Some(it)) if it != setting.purpose.dtype(it) => Some(it.to_string()),
+            (DataType::Tensor, Some(dtype)) => {
+                let shape = of.shape.as_ref().map(|shape| format!("{shape:?}"));
+                Some(format!("tensor<{dtype}>{}", shape.unwrap_or_default()))
+            }
+            (DataType::Bytes, _) => of.logical().map(|it| it.to_string()),
+            _ => None,
         };
-        if says_less {
-            arrow.set_metadata([(TYPE_KEY, field.to_string())]);
+        if let Some(mark) = mark {
+            arrow.set_metadata([(TYPE_KEY, mark)]);
         }
         if let (Form::DenseTensors(_), Purpose::File) = (&form, setting.purpose) {
-            let dims = field.tensor_shape().into_iter().flat_map(|shape| shape.iter());
-            tensor_form::declare_fixed(&mut arrow, dims.collect());
+            tensor_form::declare_fixed(&mut arrow, of.shape.clone().unwrap_or_default());
         }
-        Ok(Self { form, arrow: Arc::new(arrow) })
+        Self { form, arrow: Arc::new(arrow) }
     }
 
-    /// The map of the rare fields of `parent`, if it has one.
-    pub(crate) fn rest(parent: Field<'_>, setting: Setting) -> Option<Result<Self>> {
-        Some(Self::new(&rest_name(parent), parent.rest()?, setting).map(|mut column| {
-            Arc::make_mut(&mut column.arrow).set_metadata([(TYPE_KEY, "rest")]);
-            column
-        }))
+    /// The map of a struct's rare fields.
+    pub(crate) fn rest(name: &str, map: &Type, setting: Setting) -> Self {
+        let mut column = Self::new(name, map, setting);
+        Arc::make_mut(&mut column.arrow).set_metadata([(TYPE_KEY, "rest")]);
+        column
+    }
+
+    /// A list's items, a map's keys and values, or a struct's members.
+    pub(crate) fn children(&self) -> &[Self] {
+        match &self.form {
+            Form::List(items) => std::slice::from_ref(items),
+            Form::Map(pair) => &**pair,
+            Form::Struct(members) => members,
+            _ => &[],
+        }
     }
 
     pub(crate) fn json(name: &str) -> Self {
@@ -109,16 +121,20 @@ impl Column {
     }
 }
 
+pub(crate) fn is_rest(field: &ArrowField) -> bool {
+    field.metadata().get(TYPE_KEY).is_some_and(|mark| mark == "rest")
+}
+
 /// Whether a struct's fields can be Arrow's. Arrow's C interface ends a name at a NUL, and DuckDB
 /// has no empty struct.
-pub(crate) fn has_columns(field: Field<'_>) -> bool {
-    field.fields().len() > 0 && field.fields().all(|it| !it.name().contains('\0'))
+pub(crate) fn has_columns(of: &Type) -> bool {
+    !of.fields.is_empty() && of.fields.iter().all(|(name, _)| !name.contains('\0'))
 }
 
 /// `$rest`, with a further `$` for as long as a field has that name.
-fn rest_name(field: Field<'_>) -> String {
+pub(crate) fn rest_name<'a>(fields: impl Iterator<Item = &'a String> + Clone) -> String {
     let mut name = String::from("$rest");
-    while field.field(&name).is_some() {
+    while fields.clone().any(|field| *field == name) {
         name.insert(0, '$');
     }
     name
@@ -129,57 +145,49 @@ pub(crate) fn widened(dtype: DType) -> DType {
     if matches!(dtype, DType::F16 | DType::BF16) { DType::F32 } else { dtype }
 }
 
-fn choose(field: Field<'_>, setting: Setting) -> Result<Option<(Form, Arrow)>> {
-    if field.logical().is_some() || field.data_type() == DataType::Tensor {
-        field.check_type()?;
-    }
-    let is_wide = field.buffer(BufferRole::Offsets).is_some_and(|it| it.width() == 8);
-    let list = if is_wide { Arrow::LargeList } else { Arrow::List };
+fn choose(of: &Type, setting: Setting) -> Option<(Form, Arrow)> {
+    let list = if of.is_wide { Arrow::LargeList } else { Arrow::List };
     let Setting { level, purpose } = setting;
     let below = Setting { level: level + 1, purpose };
-    let child = |name: &str, child| Column::new(name, child, below);
-    if level >= MOST_LEVELS {
-        return Ok(None);
-    }
-    if let Some(items) = field.items() {
-        let items = child("item", items)?;
-        let arrow = list(items.arrow.clone());
-        return Ok(Some((Form::List(Box::new(items)), arrow)));
-    }
-    if let Some((keys, values)) = field.entries() {
-        let mut pair = [child("key", keys)?, child("value", values)?];
-        let is_map = !is_wide
-            && !keys.is_nullable()
-            && matches!(keys.data_type(), DataType::String | DataType::Int | DataType::Bytes);
-        Arc::make_mut(&mut pair[0].arrow).set_nullable(!is_map);
-        let entry = Arrow::Struct(arrow_fields(&pair));
-        let arrow = match is_map {
-            true => Arrow::Map(Arc::new(ArrowField::new("entries", entry, false)), false),
-            false => list(item(entry)),
-        };
-        return Ok(Some((Form::Map(Box::new(pair)), arrow)));
-    }
-    Ok(match field.data_type() {
-        DataType::Null => Some((Form::Null, Arrow::Null)),
-        DataType::Bool => Some((Form::Bool, Arrow::Boolean)),
-        DataType::Int | DataType::Float | DataType::Number => {
-            numbers(field, purpose).map(|(dtype, arrow)| (Form::Numbers(dtype), arrow))
+    match (of.kind, &*of.children) {
+        _ if level >= MOST_LEVELS => None,
+        (DataType::List, [items]) => {
+            let items = Column::new("item", items, below);
+            let arrow = list(items.arrow.clone());
+            Some((Form::List(Box::new(items)), arrow))
         }
-        DataType::String if is_wide => Some((Form::String, Arrow::LargeUtf8)),
-        DataType::String => Some((Form::String, Arrow::Utf8)),
-        DataType::Bytes => Some((Form::Bytes, Arrow::LargeBinary)),
-        DataType::Tensor => tensors(field, purpose),
-        DataType::Struct if has_columns(field) => {
-            let fields = field.fields().map(|it| child(it.name(), it));
-            let rest = Column::rest(field, below);
-            let columns = fields.chain(rest).collect::<Result<Vec<_>>>()?;
+        (DataType::Map, [keys, values]) => {
+            let mut pair = [Column::new("key", keys, below), Column::new("value", values, below)];
+            let is_map = !of.is_wide
+                && !keys.is_nullable
+                && matches!(keys.kind, DataType::String | DataType::Int | DataType::Bytes);
+            Arc::make_mut(&mut pair[0].arrow).set_nullable(!is_map);
+            let entry = Arrow::Struct(arrow_fields(&pair));
+            let arrow = match is_map {
+                true => Arrow::Map(Arc::new(ArrowField::new("entries", entry, false)), false),
+                false => list(item(entry)),
+            };
+            Some((Form::Map(Box::new(pair)), arrow))
+        }
+        (DataType::Null, _) => Some((Form::Null, Arrow::Null)),
+        (DataType::Bool, _) => Some((Form::Bool, Arrow::Boolean)),
+        (DataType::Int | DataType::Float | DataType::Number, _) => {
+            numbers(of, purpose).map(|(dtype, arrow)| (Form::Numbers(dtype), arrow))
+        }
+        (DataType::String, _) if of.is_wide => Some((Form::String, Arrow::LargeUtf8)),
+        (DataType::String, _) => Some((Form::String, Arrow::Utf8)),
+        (DataType::Bytes, _) => Some((Form::Bytes, Arrow::LargeBinary)),
+        (DataType::Tensor, _) => tensors(of, purpose),
+        (DataType::Struct, rest) if has_columns(of) => {
+            let fields = of.fields.iter().map(|(name, it)| Column::new(name, it, below));
+            let name = rest_name(of.fields.iter().map(|(name, _)| name));
+            let columns: Vec<_> =
+                fields.chain(rest.iter().map(|it| Column::rest(&name, it, below))).collect();
             let arrow = Arrow::Struct(arrow_fields(&columns));
             Some((Form::Struct(columns), arrow))
         }
-        // The reader's error names what is unknown.
-        DataType::Unknown if !field.is_empty() => field.value(0).map(|_| None)?,
         _ => None,
-    })
+    }
 }
 
 fn arrow_fields(columns: &[Column]) -> Fields {
@@ -209,10 +217,10 @@ fn element(dtype: DType) -> Option<Arrow> {
 }
 
 /// `None` if the values pass the limits of the Arrow type with their meaning.
-fn numbers(field: Field<'_>, purpose: Purpose) -> Option<(DType, Arrow)> {
-    let dtype = purpose.dtype(field.dtype()?);
-    let Some(logical) = field.logical() else { return Some((dtype, element(dtype)?)) };
-    let (least, greatest) = field.bounds()?;
+fn numbers(of: &Type, purpose: Purpose) -> Option<(DType, Arrow)> {
+    let dtype = purpose.dtype(of.dtype?);
+    let Some(logical) = of.logical() else { return Some((dtype, element(dtype)?)) };
+    let (least, greatest) = of.bounds?;
     let (dtype, arrow) = match logical {
         Logical::Timestamp(unit, zone) if !zone.is_some_and(|it| it.contains('\0')) => {
             (DType::I64, Arrow::Timestamp(time_unit(unit)?, zone.map(Arc::from)))
@@ -248,15 +256,15 @@ fn time_unit(unit: TimeUnit) -> Option<arrow_schema::TimeUnit> {
     })
 }
 
-fn tensors(field: Field<'_>, purpose: Purpose) -> Option<(Form, Arrow)> {
-    let element = element(purpose.dtype(field.dtype()?))?;
-    if let Some((dims, count)) = dense_shape(field) {
+fn tensors(of: &Type, purpose: Purpose) -> Option<(Form, Arrow)> {
+    let element = element(purpose.dtype(of.dtype?))?;
+    if let Some((dims, count)) = dense_shape(of) {
         let dims = if purpose == Purpose::File { vec![count] } else { dims };
         let nest = |inner, &dim: &usize| Arrow::FixedSizeList(item(inner), dim as i32);
         return Some((Form::DenseTensors(count), dims.iter().rev().fold(element, nest)));
     }
     let data = Arrow::LargeList(item(element));
-    if are_vectors(field) {
+    if of.are_vectors {
         return Some((Form::Vectors, data));
     }
     let shape = Arrow::List(item(Arrow::UInt64));
@@ -265,21 +273,10 @@ fn tensors(field: Field<'_>, purpose: Purpose) -> Option<(Form, Arrow)> {
 }
 
 /// The dimensions and the number of elements, if fixed-size lists can hold the tensors.
-fn dense_shape(field: Field<'_>) -> Option<(Vec<usize>, usize)> {
-    let dims = field.tensor_shape()?.to_vec().ok()?;
+fn dense_shape(of: &Type) -> Option<(Vec<usize>, usize)> {
+    let dims = of.shape.as_ref()?.iter().map(|&dim| usize::try_from(dim).ok());
+    let dims: Vec<_> = dims.collect::<Option<_>>()?;
     let count = dims.iter().copied().try_fold(1, usize::checked_mul)?;
-    let size = count.checked_mul(field.dtype()?.width())?.checked_mul(field.len())?;
-    let fits = dims.len() <= MOST_DENSE_RANK
-        && (1..=MOST_DENSE_ELEMENTS).contains(&count)
-        && size == slots::size(field, BufferRole::Values);
+    let fits = dims.len() <= MOST_DENSE_RANK && (1..=MOST_DENSE_ELEMENTS).contains(&count);
     fits.then_some((dims, count))
-}
-
-fn are_vectors(field: Field<'_>) -> bool {
-    if field.encoding() == Encoding::Plain {
-        return field.tensor_shape().is_some_and(|shape| shape.rank() == 1);
-    }
-    // A slot that cannot be read fails when its batch does.
-    let mut tensors = (0..field.len()).filter_map(|slot| field.value(slot).ok()?.as_tensor());
-    tensors.all(|tensor| tensor.shape().rank() == 1)
 }

@@ -1,136 +1,130 @@
-//! Finds the columns of a table in a pack's rows.
+//! Finds the columns of a table in a view's rows.
 
 use arrow_data::ArrayData;
-use dspack::{DataType, ErrorKind, Field, FieldPath, Key, Pack, Result, Value};
+use dspack::{DataType, ErrorKind, Field, Key, Pack, Result, Value};
+use dspack_set::{Type, View, has_unlisted_fields};
 
-use crate::plan::{Column, Form, Purpose, Setting, has_columns};
-use crate::slots::{ABSENT, Slots};
-use crate::{arrays, size, text};
+use crate::plan::{Column, Purpose, has_columns, rest_name};
+use crate::slots::{ABSENT, Slots, damaged, span};
+use crate::{arrays, export, size};
 
 /// One column of the table.
 pub(crate) struct Selected {
-    source: Source,
+    pub(crate) source: Source,
+    /// The side of the view that has it.
+    pub(crate) side: usize,
+    /// Some part has another type, so values are copied one by one.
+    pub(crate) is_promoted: bool,
     pub(crate) column: Column,
 }
 
-enum Source {
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Source {
     /// The whole row.
     Row,
     /// The field of the column's name.
     Field,
     /// The map of the rare fields.
     Rest,
-    /// The entry of the column's name, in that map or in a row that is a map.
-    Entry,
-    /// The member of the column's name, in rows of no one type.
-    Member,
 }
 
-/// Where a column's values are, for some rows.
-pub(crate) enum Found<'a> {
+/// Where a column's values are, for some rows of one part.
+enum Found<'a> {
     Slots(Field<'a>, Slots),
     Values(Vec<Value<'a>>),
+    Nowhere,
 }
 
-pub(crate) fn select(
-    pack: &Pack,
-    names: Option<&[String]>,
-    purpose: Purpose,
-) -> Result<Vec<Selected>> {
-    let (root, setting) = (pack.schema(), purpose.into());
-    let new = |source, column: Result<Column>| column.map(|column| Selected { source, column });
-    match names {
-        Some(names) => names.iter().map(|name| named(pack, name, setting)).collect(),
-        None if has_columns(root) => {
-            let fields = root.fields();
-            let fields = fields.map(|it| new(Source::Field, Column::new(it.name(), it, setting)));
-            fields.chain(Column::rest(root, setting).map(|rest| new(Source::Rest, rest))).collect()
+pub(crate) fn select(view: &View, purpose: Purpose) -> Result<Vec<Selected>> {
+    let new = |source, name: &str, of: &Type| {
+        if name.contains('\0') {
+            let found = "a NUL in its name".into();
+            let wanted = "an Arrow column".into();
+            return Err(ErrorKind::WrongType { field: Some([name].into()), found, wanted }.into());
         }
-        None => Ok(vec![new(Source::Row, Column::new("value", root, setting))?]),
-    }
-}
-
-fn named(pack: &Pack, name: &str, setting: Setting) -> Result<Selected> {
-    let root = pack.schema();
-    let path = || FieldPath::from(vec![name.to_owned()]);
-    if name.contains('\0') {
-        let (found, wanted) = ("a NUL in its name".into(), "an Arrow column".into());
-        return Err(ErrorKind::WrongType { field: Some(path()), found, wanted }.into());
-    }
-    if root.field(name).is_none() && some_row_has(pack, name)? {
-        return Ok(match entries(root).and_then(Field::entries) {
-            Some((_, values)) => {
-                Selected { source: Source::Entry, column: Column::new(name, values, setting)? }
-            }
-            None => Selected { source: Source::Member, column: Column::json(name) },
-        });
-    }
-    Ok(Selected { source: Source::Field, column: Column::new(name, pack.field(path())?, setting)? })
-}
-
-/// The map that holds those of a row's fields that have no column.
-fn entries(root: Field<'_>) -> Option<Field<'_>> {
-    root.rest().or((root.data_type() == DataType::Map).then_some(root))
-}
-
-/// Whether any row has a field that is not a column.
-fn some_row_has(pack: &Pack, name: &str) -> Result<bool> {
-    if entries(pack.schema()).is_some() || pack.schema().data_type() == DataType::Any {
-        for row in pack.iter() {
-            if row?.get(name)?.is_some() {
-                return Ok(true);
-            }
-        }
-    }
-    Ok(false)
+        let setting = purpose.into();
+        let (side, column) = match source {
+            Source::Row => (0, Column::new(name, of, setting)),
+            Source::Field => (view.side_of(&[name]), Column::new(name, of, setting)),
+            Source::Rest => (0, Column::rest(name, of, setting)),
+        };
+        Ok(Selected { source, side, is_promoted: of.is_promoted, column })
+    };
+    let root = view.selection().is_none().then(|| view.row_type()).transpose()?;
+    let whole = root.as_ref().filter(|root| !has_columns(root));
+    let names = match whole {
+        Some(_) => view.named_fields().cloned().collect(),
+        None => view.field_names()?,
+    };
+    let rest = root.as_ref().filter(|_| whole.is_none()).and_then(|root| root.children.first());
+    let types = view.field_types(&names)?;
+    let fields = names.iter().zip(&types).map(|(name, of)| new(Source::Field, name, of));
+    let rest = rest.map(|of| new(Source::Rest, &rest_name(names.iter()), of));
+    whole.map(|of| new(Source::Row, "value", of)).into_iter().chain(fields).chain(rest).collect()
 }
 
 impl Selected {
     /// About how many bytes [`Selected::array`] would hold.
     pub(crate) fn size(&self, pack: &Pack, rows: &Slots) -> Result<usize> {
         match self.find(pack.schema(), rows)? {
-            Found::Slots(field, slots) => size::of_slots(&self.column, field, &slots),
-            Found::Values(values) => size::of_values(values.into_iter().map(Ok)),
+            Found::Slots(field, slots) if !self.is_promoted => {
+                size::of_slots(&self.column, field, &slots)
+            }
+            Found::Nowhere => Ok(size::of_absent(&self.column).saturating_mul(rows.len())),
+            _ => size::of_values(self.values(pack, rows)?.into_iter().map(Ok)),
         }
     }
 
     pub(crate) fn array(&self, pack: &Pack, rows: &Slots) -> Result<ArrayData> {
         match self.find(pack.schema(), rows)? {
-            Found::Slots(field, slots) => arrays::build(pack, &self.column, field, &slots),
-            Found::Values(values) if matches!(self.column.form, Form::Text) => {
-                text::array(values.into_iter().map(Ok))
+            Found::Slots(field, slots) if !self.is_promoted => {
+                arrays::build(pack, &self.column, field, &slots)
             }
-            Found::Values(values) => arrays::json(pack.schema(), values.into_iter().map(Ok)),
+            Found::Nowhere => Ok(ArrayData::new_null(self.column.arrow.data_type(), rows.len())),
+            _ => export::array(&self.column.arrow, self.values(pack, rows)?),
         }
     }
 
-    pub(crate) fn find<'a>(&self, root: Field<'a>, rows: &Slots) -> Result<Found<'a>> {
+    pub(crate) fn values<'a>(&self, pack: &'a Pack, rows: &Slots) -> Result<Vec<Value<'a>>> {
+        match self.find(pack.schema(), rows)? {
+            Found::Slots(field, slots) => slots.values(field).collect(),
+            Found::Values(values) => Ok(values),
+            Found::Nowhere => Ok(vec![Value::Null; rows.len()]),
+        }
+    }
+
+    fn find<'a>(&self, root: Field<'a>, rows: &Slots) -> Result<Found<'a>> {
         let name = self.column.arrow.name().as_str();
-        let whole = |field: Option<Field<'a>>| field.map(|it| Found::Slots(it, rows.clone()));
-        let found = match self.source {
-            Source::Row => whole(Some(root)),
-            Source::Field => whole(root.field(name)),
-            Source::Rest => whole(root.rest()),
-            Source::Entry => entries(root).map(|map| find_entries(map, name, rows)).transpose()?,
-            Source::Member => {
+        let map = root.rest().unwrap_or(root);
+        let field = match (self.source, root.field(name), map.entries()) {
+            (Source::Row, ..) => Some(root),
+            (Source::Rest, ..) => root.rest(),
+            (Source::Field, None, Some(_)) => return find_entries(map, name, rows),
+            (Source::Field, None, None) if has_unlisted_fields(root) => {
                 let member = |row: Result<Value<'a>>| Ok(row?.get(name)?.unwrap_or(Value::Null));
-                Some(Found::Values(rows.values(root).map(member).collect::<Result<_>>()?))
+                return rows.values(root).map(member).collect::<Result<_>>().map(Found::Values);
             }
+            (Source::Field, field, _) => field,
         };
-        found.ok_or_else(|| crate::slots::damaged(root, rows))
+        let field = field.filter(|field| field.data_type() != DataType::Null);
+        Ok(field.map_or(Found::Nowhere, |field| Found::Slots(field, rows.clone())))
     }
 }
 
 fn find_entries<'a>(map: Field<'a>, name: &str, rows: &Slots) -> Result<Found<'a>> {
-    let (keys, values) = map.entries().ok_or_else(|| crate::slots::damaged(map, rows))?;
+    let (keys, values) = map.entries().ok_or_else(|| damaged(map, rows))?;
     let find = |row: usize| {
-        for slot in crate::slots::span(map, row..row + 1, keys.len())? {
+        for slot in span(map, row..row + 1, keys.len())? {
             if keys.value(slot)?.as_key() == Some(Key::from(name)) {
                 return Ok(slot);
             }
         }
         Ok(ABSENT)
     };
-    let slots = rows.iter().map(|row| row.map_or(Ok(ABSENT), find)).collect::<Result<_>>()?;
+    let slots: Vec<_> =
+        rows.iter().map(|row| row.map_or(Ok(ABSENT), find)).collect::<Result<_>>()?;
+    if values.data_type() == DataType::Null || slots.iter().all(|&slot| slot == ABSENT) {
+        return Ok(Found::Nowhere);
+    }
     Ok(Found::Slots(values, Slots::Picked(slots)))
 }

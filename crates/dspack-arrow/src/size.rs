@@ -67,7 +67,7 @@ fn of_run(column: &Column, field: Field<'_>, run: Range<usize>) -> Result<usize>
 }
 
 /// A null takes room in every array of a fixed size per slot.
-fn of_absent(column: &Column) -> usize {
+pub(crate) fn of_absent(column: &Column) -> usize {
     match &column.form {
         Form::DenseTensors(count) => count * SLOT,
         Form::Struct(columns) => columns.iter().map(of_absent).fold(SLOT, usize::saturating_add),

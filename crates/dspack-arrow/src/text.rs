@@ -4,18 +4,18 @@
 //! at: if all are strings it becomes a column of text, and if only some have any it is refused.
 
 use std::ops::Range;
-use std::slice::IterMut;
 use std::sync::Arc;
 
 use arrow_array::Array;
 use arrow_array::builder::LargeStringBuilder;
 use arrow_data::ArrayData;
 use arrow_schema::{DataType as Arrow, Field as ArrowField};
-use dspack::{Error, ErrorKind, Field, FieldPath, Pack, Result, Value};
+use dspack::{Error, ErrorKind, FieldPath, Result, Value};
+use dspack_set::View;
 
-use crate::plan::{Column, Form};
-use crate::selection::{Found, Selected};
-use crate::slots::{Slots, span};
+use crate::plan::{Column, Form, is_rest};
+use crate::selection::Selected;
+use crate::slots::Slots;
 
 /// A field that has strings, and that only JSON text could hold.
 #[derive(Clone, Debug)]
@@ -59,28 +59,72 @@ impl From<MixedText> for Error {
     }
 }
 
-/// What has been seen of one column of JSON text.
-struct Leaf {
+/// What has been seen of a column and of those inside it.
+struct Seen {
     path: FieldPath,
     /// The first value that is a string or has one inside it.
     with_text: Option<Sighting>,
     /// The first value that is neither null nor a string of valid Unicode.
     other: Option<Sighting>,
+    children: Vec<Seen>,
+    /// Whether it or one of them is JSON text. The others are not looked at.
+    has_json: bool,
 }
 
-impl Leaf {
-    fn see(&mut self, value: Value<'_>, position: usize) -> Result<()> {
-        let sighting = Some(Sighting { position, kind: value.kind() });
-        if self.with_text.is_none() && has_text(value)? {
-            self.with_text = sighting;
-        }
-        if self.other.is_none() && !matches!(value, Value::Null | Value::Str(_)) {
-            self.other = sighting;
+impl Seen {
+    fn new(column: &Column, path: &[String]) -> Self {
+        let child = |child: &Column| match column.form {
+            Form::Struct(_) => Self::new(child, &[path, &[child.arrow.name().clone()]].concat()),
+            _ => Self::new(child, path),
+        };
+        let children: Vec<_> = column.children().iter().map(child).collect();
+        let has_json = matches!(column.form, Form::Json) || children.iter().any(|it| it.has_json);
+        Self { path: path.to_vec().into(), with_text: None, other: None, children, has_json }
+    }
+
+    fn see(&mut self, column: &Column, value: Value<'_>, position: usize) -> Result<()> {
+        match (&column.form, value, &mut *self.children) {
+            _ if !self.has_json => {}
+            (Form::Json, ..) => {
+                let sighting = Some(Sighting { position, kind: value.kind() });
+                if self.with_text.is_none() && has_text(value)? {
+                    self.with_text = sighting;
+                }
+                if self.other.is_none() && !matches!(value, Value::Null | Value::Str(_)) {
+                    self.other = sighting;
+                }
+            }
+            (Form::List(items), Value::List(list), [seen]) => {
+                list.iter().try_for_each(|item| seen.see(items, item?, position))?;
+            }
+            (_, Value::Object(object), _) => {
+                object.iter().try_for_each(|entry| self.see_entry(column, entry?, position))?;
+            }
+            _ => {}
         }
         Ok(())
     }
 
+    fn see_entry(&mut self, column: &Column, entry: (Value, Value), position: usize) -> Result<()> {
+        let (key, value) = entry;
+        let mut children = self.children.iter_mut().zip(column.children());
+        if let Form::Map(_) = column.form {
+            return children
+                .zip([key, value])
+                .try_for_each(|((seen, it), value)| seen.see(it, value, position));
+        }
+        // The map of the rare fields comes last.
+        match children.find(|(_, it)| is_rest(&it.arrow) || key.as_str() == Some(it.arrow.name())) {
+            Some((seen, rest)) if is_rest(&rest.arrow) => seen.see_entry(rest, entry, position),
+            Some((seen, member)) => seen.see(member, value, position),
+            None => Ok(()),
+        }
+    }
+
     fn mixed(&self) -> Option<MixedText> {
+        if !self.children.is_empty() {
+            return self.children.iter().filter(|it| it.has_json).find_map(Self::mixed);
+        }
         let mut both = [self.with_text?, self.other?];
         both.sort_by_key(|it| it.position);
         let [earlier, forcing] = both;
@@ -119,87 +163,31 @@ pub(crate) fn has_text(value: Value<'_>) -> Result<bool> {
 /// Turns the JSON text in `selected` into plain text wherever `rows` have only strings. If some of
 /// it would have to quote strings, nothing is changed and the first such place is given.
 pub(crate) fn settle(
-    pack: &Pack,
+    view: &View,
     selected: &mut Selected,
-    rows: impl Iterator<Item = usize>,
+    rows: Range<usize>,
 ) -> Result<Option<MixedText>> {
-    let mut leaves = Vec::new();
-    list_leaves(&selected.column, vec![selected.column.arrow.name().clone()], &mut leaves);
-    if leaves.is_empty() {
+    let mut seen = Seen::new(&selected.column, &[selected.column.arrow.name().clone()]);
+    if !seen.has_json {
         return Ok(None);
     }
-    for (position, row) in rows.enumerate() {
-        match selected.find(pack.schema(), &Slots::Run(row..row + 1))? {
-            Found::Slots(field, slots) => {
-                for slot in slots.iter().flatten() {
-                    let leaves = &mut leaves.iter_mut();
-                    visit(&selected.column, field, slot..slot + 1, position, leaves)?;
-                }
-            }
-            Found::Values(values) => {
-                for (leaf, value) in leaves.iter_mut().zip(values) {
-                    leaf.see(value, position)?;
-                }
-            }
+    for (position, index) in rows.enumerate() {
+        let (pack, row) = view.get(selected.side, index)?;
+        for value in selected.values(&pack, &Slots::Run(row..row + 1))? {
+            seen.see(&selected.column, value, position)?;
         }
-        if let Some(mixed) = leaves.iter().find_map(Leaf::mixed) {
+        if let Some(mixed) = seen.mixed() {
             return Ok(Some(mixed));
         }
     }
-    retype(&mut selected.column, &mut leaves.iter_mut());
+    retype(&mut selected.column, &seen);
     Ok(None)
 }
 
-fn list_leaves(column: &Column, path: Vec<String>, leaves: &mut Vec<Leaf>) {
-    match &column.form {
-        Form::Json => leaves.push(Leaf { path: path.into(), with_text: None, other: None }),
-        Form::List(items) => list_leaves(items, path, leaves),
-        Form::Map(pair) => pair.iter().for_each(|it| list_leaves(it, path.clone(), leaves)),
-        Form::Struct(members) => {
-            for member in members {
-                let path = path.iter().chain([member.arrow.name()]).cloned().collect();
-                list_leaves(member, path, leaves);
-            }
-        }
-        _ => {}
-    }
-}
-
-/// Shows each of `leaves` its values, in the order of [`list_leaves`].
-fn visit(
-    column: &Column,
-    field: Field<'_>,
-    mut slots: Range<usize>,
-    position: usize,
-    leaves: &mut IterMut<'_, Leaf>,
-) -> Result<()> {
-    match &column.form {
-        Form::Json => match leaves.next() {
-            Some(leaf) => slots.try_for_each(|slot| leaf.see(field.value(slot)?, position)),
-            None => Ok(()),
-        },
-        Form::List(column) => match field.items() {
-            Some(items) => visit(column, items, span(field, slots, items.len())?, position, leaves),
-            None => Ok(()),
-        },
-        Form::Map(pair) => {
-            let children = field.entries().into_iter().flat_map(<[_; 2]>::from);
-            pair.iter().zip(children).try_for_each(|(column, child)| {
-                visit(column, child, span(field, slots.clone(), child.len())?, position, leaves)
-            })
-        }
-        Form::Struct(columns) => {
-            let mut members = columns.iter().zip(field.fields().chain(field.rest()));
-            members.try_for_each(|(it, member)| visit(it, member, slots.clone(), position, leaves))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn retype(column: &mut Column, leaves: &mut IterMut<'_, Leaf>) {
+fn retype(column: &mut Column, seen: &Seen) {
     let children = match &mut column.form {
         Form::Json => {
-            if leaves.next().is_some_and(|leaf| leaf.with_text.is_some()) {
+            if seen.with_text.is_some() {
                 let arrow = ArrowField::new(column.arrow.name(), Arrow::LargeUtf8, true);
                 *column = Column { form: Form::Text, arrow: Arc::new(arrow) };
             }
@@ -210,7 +198,7 @@ fn retype(column: &mut Column, leaves: &mut IterMut<'_, Leaf>) {
         Form::Struct(members) => &mut **members,
         _ => return,
     };
-    children.iter_mut().for_each(|child| retype(child, leaves));
+    children.iter_mut().zip(&seen.children).for_each(|(child, seen)| retype(child, seen));
     let members = || Arrow::Struct(children.iter().map(|it| it.arrow.clone()).collect());
     // A list has one child, and a map's entries are a struct of two.
     let inner = |old: &ArrowField| match &*children {

@@ -8,7 +8,8 @@ use arrow_array::types::Int64Type;
 use arrow_array::{Array, RecordBatch, RecordBatchReader};
 use arrow_schema::{ArrowError, DataType};
 use dspack::{BufferRole, DType, ErrorKind, Logical, OwnedValue as V, Pack};
-use dspack_arrow::{Batches, Rows};
+use dspack_arrow::Batches;
+use dspack_set::{Slice, View};
 use dspack_write::{Options, Writer};
 
 fn written(rows: impl IntoIterator<Item = V>) -> Vec<u8> {
@@ -24,8 +25,9 @@ fn pack_of(rows: impl IntoIterator<Item = V>) -> Pack {
     Pack::from_bytes(written(rows)).unwrap()
 }
 
-fn read(pack: &Pack, rows: Rows) -> Result<Vec<RecordBatch>, ArrowError> {
-    let batches = Batches::with_json_text(pack.clone(), None, rows);
+fn read(pack: &Pack, rows: Slice) -> Result<Vec<RecordBatch>, ArrowError> {
+    let view = View::from(pack.clone());
+    let batches = view.slice(rows.start, rows.step, rows.len).and_then(Batches::with_json_text);
     let batches = batches.map_err(|error| ArrowError::ExternalError(error.into()))?;
     let batches = batches.collect::<Result<Vec<_>, _>>()?;
     for column in batches.iter().flat_map(RecordBatch::columns) {
@@ -66,9 +68,12 @@ fn varied(row: usize) -> V {
 #[test]
 fn picked_rows_equal_those_of_the_whole() {
     let pack = pack_of((0..70).map(varied));
-    let whole = read(&pack, Rows::all(&pack)).unwrap().remove(0);
-    for (start, step, len) in [(3, 1, 60), (69, -1, 70), (1, 7, 10), (4, 0, 3)] {
-        let part = read(&pack, Rows { start, step, len }).unwrap().remove(0);
+    let whole = read(&pack, Slice::first(pack.len())).unwrap().remove(0);
+    let repeated = View::from(pack.clone()).take(&[4, 4, 4]).unwrap();
+    let repeated = Batches::with_json_text(repeated).unwrap().next().unwrap().unwrap();
+    assert!((0..3).all(|position| repeated.slice(position, 1) == whole.slice(4, 1)));
+    for (start, step, len) in [(3, 1, 60), (69, -1, 70), (1, 7, 10)] {
+        let part = read(&pack, Slice { start, step, len }).unwrap().remove(0);
         assert_eq!(part.num_rows(), len);
         for position in 0..len {
             let row = start.checked_add_signed(step * position as isize).unwrap();
@@ -78,13 +83,22 @@ fn picked_rows_equal_those_of_the_whole() {
 }
 
 #[test]
-fn rows_outside_the_pack_are_refused() {
-    let pack = pack_of((0..3).map(V::Int));
-    for (start, step, len) in [(3, 1, 1), (1, 1, 3), (1, -1, 3), (0, isize::MIN, usize::MAX)] {
-        let error = Batches::new(pack.clone(), None, Rows { start, step, len }).err().unwrap();
-        assert!(matches!(error.kind(), ErrorKind::OutOfRange { .. }));
+fn parts_of_any_types_give_the_batch_of_one_pack() {
+    let folder = tempfile::tempdir().unwrap();
+    // A part of one row has nulls for types, and dense tensors where the whole has ragged ones.
+    for (part, rows) in [0..1, 1..2, 2..40, 40..70].into_iter().enumerate() {
+        std::fs::write(folder.path().join(format!("{part}.dspack")), written(rows.map(varied)))
+            .unwrap();
     }
-    assert_eq!(read(&pack, Rows { start: 9, step: 1, len: 0 }).unwrap(), []);
+    let set = View::from(dspack_set::PackSet::open(folder.path()).unwrap());
+    let batch =
+        |view: View| Batches::with_json_text(view.shuffled(3)).unwrap().next().unwrap().unwrap();
+    assert_eq!(batch(set), batch(pack_of((0..70).map(varied)).into()));
+}
+
+#[test]
+fn no_rows_make_no_batch() {
+    assert_eq!(read(&pack_of((0..3).map(V::Int)), Slice::first(0)).unwrap(), []);
 }
 
 #[test]
@@ -96,7 +110,7 @@ fn batches_share_the_packs_buffers_and_outlive_it() {
     };
     let (ids, names) = (stored("id", BufferRole::Values), stored("name", BufferRole::Values));
     let offsets = stored("name", BufferRole::Offsets);
-    let last = read(&pack, Rows::all(&pack)).unwrap().remove(1);
+    let last = read(&pack, Slice::first(pack.len())).unwrap().remove(1);
     drop(pack);
     let (id, name) = (last["id"].as_primitive::<Int64Type>(), last["name"].as_string::<i32>());
     assert!(ids.contains(&id.values().inner().as_ptr()));
@@ -109,7 +123,7 @@ fn batches_share_the_packs_buffers_and_outlive_it() {
 fn payloads_come_in_batches_of_bounded_size() {
     let megabytes = [7, 7, 7, 17, 1];
     let pack = pack_of((0..5).map(|row| V::Bytes(vec![row as u8; megabytes[row] << 20])));
-    let batches = read(&pack, Rows::all(&pack)).unwrap();
+    let batches = read(&pack, Slice::first(pack.len())).unwrap();
     assert_eq!(batches.iter().map(RecordBatch::num_rows).collect::<Vec<_>>(), [2, 1, 1, 1]);
     assert!(batches[2]["value"].as_binary::<i64>().value(0) == vec![3; 17 << 20]);
 }
@@ -128,7 +142,7 @@ fn numbers_past_an_arrow_types_limits_are_json() {
         (decimal(5, -2), 1, DataType::LargeUtf8),
     ] {
         let pack = pack_of([V::Logical(logical.clone(), value)]);
-        let column = read(&pack, Rows::all(&pack)).unwrap()[0]["value"].clone();
+        let column = read(&pack, Slice::first(pack.len())).unwrap()[0]["value"].clone();
         assert_eq!(column.data_type(), &expected, "{logical}");
         if let Some(json) = column.as_string_opt::<i64>() {
             assert_eq!(json.value(0), format!("{{\"${logical}\": {value}}}"));
@@ -139,18 +153,16 @@ fn numbers_past_an_arrow_types_limits_are_json() {
 #[test]
 fn strings_are_not_quoted_unasked() {
     let pack = pack_of((0..4).map(varied));
-    let error = Batches::new(pack.clone(), None, Rows::all(&pack)).err().unwrap().to_string();
+    let error = Batches::new(pack.clone()).err().unwrap().to_string();
     assert!(error.contains("`mixed`") && error.contains("a string in row 1"), "{error}");
-    let mut odd_rows = Batches::new(pack, None, Rows { start: 1, step: 2, len: 2 }).unwrap();
+    let mut odd_rows = Batches::new(View::from(pack).slice(1, 2, 2).unwrap()).unwrap();
     assert_eq!(odd_rows.next().unwrap().unwrap()["mixed"].as_string::<i64>().value(1), "x");
 }
 
 #[test]
 fn a_selection_orders_the_columns_and_names_the_valid_ones() {
     let pack = pack_of((0..3).map(varied));
-    let select = |names: [&str; 2]| {
-        Batches::new(pack.clone(), Some(&names.map(String::from)), Rows::all(&pack))
-    };
+    let select = |names: [&str; 2]| View::from(pack.clone()).select(&names).and_then(Batches::new);
     let schema = select(["tokens", "flag"]).unwrap().schema();
     assert_eq!([schema.field(0).name(), schema.field(1).name()], ["tokens", "flag"]);
     let message = select(["flag", "nope"]).err().unwrap().to_string();
@@ -171,7 +183,7 @@ fn any_changed_byte_gives_an_error_or_valid_arrow() {
         seal::reseal(&mut bytes);
         let Ok(pack) = Pack::from_bytes(bytes) else { continue };
         for (start, step, len) in [(1, 1, 69), (69, -2, 35)] {
-            match read(&pack, Rows { start, step, len }) {
+            match read(&pack, Slice { start, step, len }) {
                 Ok(_) => accepted += 1,
                 Err(_) => refused += 1,
             }
@@ -185,7 +197,7 @@ fn a_damaged_payload_ends_the_stream_with_the_readers_error() {
     let mut bytes = written([V::Bytes(vec![7; 9000])]);
     bytes[1000] ^= 1;
     let pack = Pack::from_bytes(bytes).unwrap();
-    let mut batches = Batches::new(pack.clone(), None, Rows::all(&pack)).unwrap();
+    let mut batches = Batches::new(pack.clone()).unwrap();
     let Some(Err(ArrowError::ExternalError(error))) = batches.next() else { panic!("it was read") };
     assert!(matches!(error.downcast_ref::<dspack::Error>().unwrap().kind(), ErrorKind::Damaged(_)));
     assert!(batches.next().is_none());

@@ -98,7 +98,7 @@ impl Output {
         })?;
         let location = Location { has_parts, ..location };
         let mut output = Self { path: path.into(), location, replaced: Vec::new() };
-        let older = dspack_set::listing::older_folder(&output.part(0)).filter(|_| has_parts);
+        let older = dspack_set::older_folder(&output.part(0)).filter(|_| has_parts);
         output.location.older = older.and_then(|folder| folder.file_name().map(Into::into));
         let numbers = 0..if has_parts { u64::MAX } else { 1 };
         output.replaced = numbers.map_while(|it| FileId::of(&output.part(it)).ok()).collect();

@@ -41,21 +41,22 @@ pub(super) fn write(task: &Task, out: &mut Out, separator: u8) -> Result<()> {
         }
         return Ok(());
     }
-    let mut table = CsvWriter { task, out, separator, has_one_column: columns.len() == 1 };
+    let kinds = task.view.field_types(&task.columns)?.into_iter().map(|it| it.kind);
+    let kinds = task.columns.iter().map(String::as_str).zip(kinds).collect();
+    let mut table = CsvWriter { task, out, separator, has_one_column: columns.len() == 1, kinds };
     let header = columns.iter().map(|name| Some(Value::Str(name)));
     table.line(task.rows.start, &columns, header, false)?;
 
     let numbers: HashMap<&str, usize> = columns.iter().map(String::as_str).zip(0..).collect();
-    let mut cells = vec![None; columns.len()];
     task.each_row(|row, fields| {
-        cells.fill(None);
+        let mut cells = vec![None; columns.len()];
         for (expected, &(name, value)) in fields.iter().enumerate() {
             let name = column_name(task, row, name)?;
             let is_in_place = columns.get(expected).is_some_and(|column| *column == name);
             let column = if is_in_place { Some(&expected) } else { numbers.get(&*name) };
             if column.and_then(|&column| cells[column].replace(value)).is_some() {
                 return Err(Error::data("two of the row's keys give this one column")
-                    .at(task.shown(Place { row, field: &name }))
+                    .at(Place { row, field: &name })
                     .with_hint("export to Parquet"));
             }
         }
@@ -65,19 +66,17 @@ pub(super) fn write(task: &Task, out: &mut Out, separator: u8) -> Result<()> {
 
 /// The columns' names, in the order in which they first occur.
 fn columns(task: &Task) -> Result<Vec<String>> {
-    let schema = task.pack.schema();
-    if let Some(names) = task.fields {
-        return Ok(names.to_vec());
+    let root = task.view.row_type()?;
+    let are_listed = root.kind == DataType::Struct && root.children.is_empty() && !root.is_nullable;
+    if are_listed || task.view.selection().is_some() {
+        return Ok(task.columns.clone());
     }
-    if schema.data_type() == DataType::Struct && schema.rest().is_none() && !schema.is_nullable() {
-        return Ok(schema.fields().map(|field| field.name().into()).collect());
-    }
-    let (mut numbers, mut fields) = (HashMap::new(), Vec::new());
+    let mut numbers = HashMap::new();
     for row in task.rows.clone() {
         task.options.progress.check()?;
-        task.read_fields(row, &mut fields)?;
-        for &(name, _) in &fields {
-            let (name, next) = (name_as_text(name)?, numbers.len());
+        for (name, _) in task.fields_of(&task.view.resolve(row)?)?.0 {
+            let name = name_as_text(name)?.into_owned();
+            let next = numbers.len();
             numbers.entry(name).or_insert(next);
         }
         if numbers.len() > MAX_COLUMNS {
@@ -87,7 +86,7 @@ fn columns(task: &Task) -> Result<Vec<String>> {
     }
     let mut columns: Vec<_> = numbers.into_iter().collect();
     columns.sort_unstable_by_key(|&(_, number)| number);
-    Ok(columns.into_iter().map(|(name, _)| name.into_owned()).collect())
+    Ok(columns.into_iter().map(|(name, _)| name).collect())
 }
 
 fn name_as_text(name: Value<'_>) -> Result<Cow<'_, str>> {
@@ -109,6 +108,8 @@ struct CsvWriter<'a, 'o> {
     out: &'a mut Out<'o>,
     separator: u8,
     has_one_column: bool,
+    /// Of the fields that have a column.
+    kinds: HashMap<&'a str, DataType>,
 }
 
 impl CsvWriter<'_, '_> {
@@ -179,7 +180,7 @@ impl CsvWriter<'_, '_> {
     }
 
     fn column_type(&self, place: Place) -> Option<DataType> {
-        self.task.pack.schema().field(place.field).map(|column| column.data_type())
+        self.kinds.get(place.field).copied()
     }
 
     /// An only cell is quoted, because readers skip blank lines.

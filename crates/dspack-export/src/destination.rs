@@ -5,8 +5,8 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use dspack::Pack;
 use dspack_common::files::{FileId, exists, folder_of, quoted};
+use dspack_set::View;
 use dspack_write::series::{Claim, keep_in_place, put_in_place, remove_stale, sync_file};
 
 use super::stream::Out;
@@ -21,11 +21,12 @@ pub(super) struct Destination<'a> {
 }
 
 impl<'a> Destination<'a> {
-    pub fn check(path: &'a Path, pack: &Pack, overwrite: bool) -> Result<Self> {
+    pub fn check(path: &'a Path, view: &View, overwrite: bool) -> Result<Self> {
         let destination = Self { path, overwrite };
         let file = if destination.is_stdout() { Path::new("/dev/stdout") } else { path };
-        let own = pack.path().and_then(|path| FileId::of(path).ok());
-        if own.is_some() && FileId::of(file).ok() == own {
+        let members = view.sides().flat_map(|(set, _)| set.members());
+        let mut read = members.filter_map(|member| FileId::of(member.path.as_ref()?).ok());
+        if FileId::of(file).is_ok_and(|output| read.any(|id| id == output)) {
             return Err(Error::usage(format!("{} is the pack itself", destination.label()))
                 .with_hint("choose another output"));
         }

@@ -134,13 +134,10 @@ impl Format {
 /// Whether the pack was converted from an OggZip, or has the same fields.
 fn is_speech_corpus(task: &Task) -> bool {
     let has = |name| task.has_column(name);
-    has("text")
-        && has("duration")
-        && (task.origin() == Some("oggzip") || (has("file") && has("audio")))
+    has("text") && has("duration") && (task.comes_from("oggzip") || (has("file") && has("audio")))
 }
 
 /// Rows that go back into a tar as the files that they were.
 fn is_list_of_files(task: &Task) -> bool {
-    let count = task.fields.map_or(task.pack.schema().fields().len(), <[_]>::len);
-    count == 2 && task.has_column("path") && task.has_column("data")
+    task.columns.len() == 2 && task.has_column("path") && task.has_column("data")
 }

@@ -26,20 +26,19 @@ mod sinks;
 mod stream;
 mod task;
 mod text;
-mod view;
 
 use std::io::{self, IsTerminal};
 use std::ops::Range;
 use std::path::Path;
 
 use destination::Destination;
-use dspack::{DataType, Pack};
+use dspack::Pack;
 pub use dspack_common::{Error, ErrorKind, Progress, Result};
+use dspack_set::View;
 pub use format::formats;
 use format::{Format, Writer};
 use stream::Compression;
-use task::{Loss, Numbering, Place, Task};
-pub use view::export_view;
+use task::{Loss, Place, Task};
 
 /// What to export. The default is every row and field, in the format that the output's name says.
 #[derive(Clone, Debug, Default)]
@@ -82,9 +81,7 @@ pub struct Summary {
 ///
 /// After an error nothing new is left on disk, and an older file at `output` is untouched.
 pub fn export(pack: &Pack, output: impl AsRef<Path>, options: &Options) -> Result<Summary> {
-    let fields = options.fields.as_deref().map(|names| checked_fields(pack, names)).transpose()?;
-    let numbering = Numbering { first: 0, total: pack.len() };
-    export_rows(pack, fields.as_deref(), numbering, output.as_ref(), options)
+    export_view(&pack.clone().into(), output, options)
 }
 
 fn choose(task: &Task) -> Result<(&'static Format, Compression)> {
@@ -97,21 +94,22 @@ fn choose(task: &Task) -> Result<(&'static Format, Compression)> {
     Ok((format, compression))
 }
 
-fn check_usage(pack: &Pack, path: &Path, options: &Options) -> Result<()> {
-    choose(&Task::new(pack, None, path, options)).map(drop)
-}
-
-fn export_rows(
-    pack: &Pack,
-    fields: Option<&[String]>,
-    numbering: Numbering,
-    path: &Path,
-    options: &Options,
-) -> Result<Summary> {
-    let mut task = Task::new(pack, fields, path, options);
-    task.numbering = numbering;
+/// As [`export`], for a set or a view.
+pub fn export_view(view: &View, output: impl AsRef<Path>, options: &Options) -> Result<Summary> {
+    let path = output.as_ref();
+    let view = match &options.fields {
+        Some(names) if names.is_empty() => return Err(Error::usage("`--fields` names no field")),
+        Some(names) => view.select(names).map_err(|error| match error.kind() {
+            dspack::ErrorKind::NoSuchField { .. } => {
+                Error::usage(error).with_hint("`--fields` takes names at the top of the row")
+            }
+            _ => error.into(),
+        })?,
+        None => view.clone(),
+    };
+    let task = Task::new(&view, path, options)?;
     let (format, compression) = choose(&task)?;
-    let destination = Destination::check(path, pack, options.overwrite)?;
+    let destination = Destination::check(path, &view, options.overwrite)?;
     options.progress.set_total(task.rows.len() as u64);
     match format.writer {
         Writer::Stream(write) => {
@@ -133,32 +131,4 @@ fn export_rows(
         task.warn_of_metadata(format.name)?;
     }
     Ok(Summary { format: format.name, rows, bytes_written, warnings: task.into_warnings() })
-}
-
-/// Drops repeats, and fails if the schema shows that no row has one of them.
-fn checked_fields(pack: &Pack, names: &[String]) -> Result<Vec<String>> {
-    let schema = pack.schema();
-    let hides_names =
-        schema.rest().is_some() || matches!(schema.data_type(), DataType::Map | DataType::Any);
-    for name in names.iter().filter(|_| !hides_names && !pack.is_empty()) {
-        pack.field([name.as_str()]).map_err(unknown_field)?;
-    }
-    without_repeats(names)
-}
-
-fn unknown_field(error: dspack::Error) -> Error {
-    Error::usage(error).with_hint("`--fields` takes names at the top of the row")
-}
-
-fn without_repeats(names: &[String]) -> Result<Vec<String>> {
-    let mut fields = Vec::new();
-    for name in names {
-        if !fields.contains(name) {
-            fields.push(name.clone());
-        }
-    }
-    if fields.is_empty() {
-        return Err(Error::usage("`--fields` names no field"));
-    }
-    Ok(fields)
 }

@@ -26,12 +26,11 @@ const NAN_IN_PYTHON: Loss = Loss {
 };
 
 pub(super) fn jsonl(task: &Task, out: &mut Out) -> Result<()> {
-    let mut fields = Vec::new();
     for row in task.rows.clone() {
         let mut json = Literal::json(task, Place { row, field: "" }, out);
-        match task.read_fields(row, &mut fields)? {
-            true => json.fields(&fields)?,
-            false => json.value(fields[0].1)?,
+        match task.fields_of(&task.view.resolve(row)?)? {
+            (fields, true) => json.fields(&fields)?,
+            (fields, false) => json.value(fields[0].1)?,
         }
         out.write_all(b"\n")?;
         task.advance(1)?;

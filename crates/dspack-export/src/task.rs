@@ -6,10 +6,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
-use dspack::{Pack, Value, quote};
+use dspack::{ErrorKind, Value, quote};
 use dspack_common::arrow_metadata::is_reserved;
 use dspack_common::files::{folder_of, quoted};
 use dspack_common::lock;
+use dspack_set::{Metadata, Row, View};
 
 use super::Options;
 use crate::{Error, Result};
@@ -18,25 +19,19 @@ use crate::{Error, Result};
 const NAMES_SHOWN: usize = 8;
 
 pub(crate) struct Task<'a> {
-    pub pack: &'a Pack,
-    /// The top-level fields to write, if not all.
-    pub fields: Option<&'a [String]>,
+    /// With the fields to write selected.
+    pub view: &'a View,
+    pub metadata: Metadata,
     pub rows: Range<usize>,
     /// The user accepts that values which the format cannot hold are changed or left out.
     pub lossy: bool,
     pub output: &'a Path,
     pub options: &'a Options,
-    pub(super) numbering: Numbering,
+    /// The fields that have a column in some part, or that are selected.
+    pub(super) columns: Vec<String>,
     changes: Mutex<Vec<Change>>,
     warnings: Mutex<Vec<String>>,
     kept_metadata: OnceLock<&'static str>,
-}
-
-/// Where the pack's rows lie in the set or view that the user exports.
-#[derive(Clone, Copy)]
-pub(super) struct Numbering {
-    pub first: usize,
-    pub total: usize,
 }
 
 /// A field of a row, or with an empty name the row itself.
@@ -67,26 +62,29 @@ struct Change {
 pub(super) type Fields<'a> = Vec<(Value<'a>, Value<'a>)>;
 
 impl<'a> Task<'a> {
-    pub(super) fn new(
-        pack: &'a Pack,
-        fields: Option<&'a [String]>,
-        output: &'a Path,
-        options: &'a Options,
-    ) -> Self {
-        let rows = options.rows.clone().unwrap_or(0..pack.len());
-        let end = rows.end.min(pack.len());
-        Self {
-            pack,
-            fields,
+    pub(super) fn new(view: &'a View, output: &'a Path, options: &'a Options) -> Result<Self> {
+        let rows = options.rows.clone().unwrap_or(0..view.len());
+        let end = rows.end.min(view.len());
+        let mut warnings = Vec::new();
+        let metadata = view.metadata(|_| false).or_else(|error| match error.kind() {
+            ErrorKind::Other { .. } => {
+                warnings.push("metadata left out, since the parts differ in it".to_owned());
+                Ok(Metadata::default())
+            }
+            _ => Err(error),
+        })?;
+        Ok(Self {
+            view,
+            metadata,
             rows: rows.start.min(end)..end,
             lossy: options.lossy,
             output,
             options,
-            numbering: Numbering { first: 0, total: pack.len() },
+            columns: view.field_names()?,
             changes: Mutex::default(),
-            warnings: Mutex::default(),
+            warnings: Mutex::new(warnings),
             kept_metadata: OnceLock::new(),
-        }
+        })
     }
 
     /// Counts rows as written, and fails if the export was cancelled.
@@ -95,11 +93,6 @@ impl<'a> Task<'a> {
         progress.add_rows(rows as u64);
         progress.add_done(rows as u64);
         progress.check()
-    }
-
-    /// The place with its row's number in the user's set or view, for a message.
-    pub fn shown<'p>(&self, place: Place<'p>) -> Place<'p> {
-        Place { row: self.numbering.first + place.row, ..place }
     }
 
     /// Says in the summary how the output differs from the pack.
@@ -111,12 +104,7 @@ impl<'a> Task<'a> {
     pub fn change(&self, place: Place, what: &'static str) {
         let mut changes = lock(&self.changes);
         let known = changes.iter().position(|change| change.what == what).unwrap_or_else(|| {
-            changes.push(Change {
-                what,
-                count: 0,
-                first_row: self.shown(place).row,
-                fields: Vec::new(),
-            });
+            changes.push(Change { what, count: 0, first_row: place.row, fields: Vec::new() });
             changes.len() - 1
         });
         let Change { count, fields, .. } = &mut changes[known];
@@ -135,7 +123,7 @@ impl<'a> Task<'a> {
     /// The same, with a cause that says more than the loss's own.
     pub fn lose_because(&self, place: Place, loss: &Loss, cause: impl Display) -> Result<()> {
         if !self.lossy {
-            return Err(Error::data(cause).at(self.shown(place)).with_hint(loss.hint));
+            return Err(Error::data(cause).at(place).with_hint(loss.hint));
         }
         self.change(place, loss.outcome);
         Ok(())
@@ -145,11 +133,12 @@ impl<'a> Task<'a> {
     /// field `value`.
     pub(super) fn each_row(
         &self,
-        mut write: impl FnMut(usize, &mut Fields<'a>) -> Result<()>,
+        mut write: impl FnMut(usize, &mut Fields) -> Result<()>,
     ) -> Result<()> {
-        let mut fields = Vec::new();
         for row in self.rows.clone() {
-            if !self.read_fields(row, &mut fields)? {
+            let resolved = self.view.resolve(row)?;
+            let (mut fields, is_object) = self.fields_of(&resolved)?;
+            if !is_object {
                 self.change(Place { row, field: "" }, "rows that are no objects, called `value`");
             }
             write(row, &mut fields)?;
@@ -158,37 +147,25 @@ impl<'a> Task<'a> {
         Ok(())
     }
 
-    /// False if the row is no object.
-    pub(super) fn read_fields(&self, row: usize, fields: &mut Fields<'a>) -> Result<bool> {
-        fields.clear();
-        match (self.pack.schema().value(row)?, self.fields) {
-            (value, Some(names)) => {
-                for name in names {
-                    fields.extend(value.get(name)?.map(|value| (Value::Str(name), value)));
-                }
-            }
-            (Value::Object(object), None) => {
-                for entry in object {
-                    fields.push(entry?);
-                }
-            }
-            (value, None) => {
-                fields.push((Value::Str("value"), value));
-                return Ok(false);
-            }
-        }
-        Ok(true)
+    /// With false if the row is no object.
+    pub(super) fn fields_of<'r>(&self, row: &'r Row) -> Result<(Fields<'r>, bool)> {
+        let value = row.source()?;
+        Ok(match (value, self.view.selection()) {
+            (Value::Object(_), _) => (row.fields()?, true),
+            _ if row.places().count() > 1 => (row.fields()?, true),
+            (_, Some(_)) => (Vec::new(), true),
+            (_, None) => (vec![(Value::Str("value"), value)], false),
+        })
     }
 
     /// Whether rows have a column of this name, and it is to be written.
     pub(super) fn has_column(&self, name: &str) -> bool {
-        self.pack.schema().field(name).is_some()
-            && self.fields.is_none_or(|names| names.iter().any(|chosen| chosen == name))
+        self.columns.iter().any(|column| column == name)
     }
 
-    /// The format that the pack was converted from.
-    pub(super) fn origin(&self) -> Option<&'a str> {
-        self.pack.recipe().ok()?.get("format").ok()??.as_str()
+    /// Whether all parts were converted from this format.
+    pub(super) fn comes_from(&self, format: &str) -> bool {
+        self.view.set(0).recipe_entry("format").is_ok_and(|it| it == Some(format.into()))
     }
 
     /// A file without a name, on the output's disk.
@@ -196,10 +173,9 @@ impl<'a> Task<'a> {
         scratch_file(self.output)
     }
 
-    /// A row's number as a name, as wide as every other's in this pack, so that they sort.
+    /// A row's number as a name, as wide as every other's in the view, so that they sort.
     pub(super) fn numbered(&self, row: usize) -> String {
-        let Numbering { first, total } = self.numbering;
-        format!("{:0width$}", first + row, width = total.to_string().len().max(6))
+        format!("{row:0width$}", width = self.view.len().to_string().len().max(6))
     }
 
     /// Says that the output implies this entry of the metadata, so it is not reported as left out.
@@ -208,14 +184,10 @@ impl<'a> Task<'a> {
     }
 
     pub(super) fn warn_of_metadata(&self, format: &str) -> Result<()> {
-        let mut names = Vec::new();
-        for entry in self.pack.metadata()?.iter().take(2 * NAMES_SHOWN) {
-            let name = entry?
-                .0
-                .as_str()
-                .filter(|name| self.kept_metadata.get() != Some(name) && !is_reserved(name));
-            names.extend(name.map(String::from));
-        }
+        let names = self.metadata.entries()?.into_iter().map(|(name, _)| name);
+        let names =
+            names.filter(|name| self.kept_metadata.get() != Some(name) && !is_reserved(name));
+        let names: Vec<_> = names.take(NAMES_SHOWN + 1).map(String::from).collect();
         if !names.is_empty() {
             self.warn(format!(
                 "metadata left out, for which {format} has no place: {}",
@@ -236,7 +208,7 @@ impl<'a> Task<'a> {
     }
 }
 
-pub(super) fn scratch_folder(output: &Path) -> PathBuf {
+fn scratch_folder(output: &Path) -> PathBuf {
     match output {
         output if output == Path::new("-") => std::env::temp_dir(),
         output if output.is_dir() => output.into(),
@@ -244,7 +216,7 @@ pub(super) fn scratch_folder(output: &Path) -> PathBuf {
     }
 }
 
-pub(super) fn scratch_file(output: &Path) -> Result<File> {
+fn scratch_file(output: &Path) -> Result<File> {
     let folder = scratch_folder(output);
     tempfile::tempfile_in(&folder).map_err(|error| {
         Error::from(error).during(format!("cannot write into {}", quoted(&folder)))

@@ -37,6 +37,7 @@ mod queue;
 mod worker;
 
 pub use batch::{Array, Batch, Column, Columns, Primitive};
+pub use collate::copy_value;
 pub use decode::{DecodeError, Decoded, FieldDecoder, Input, Layout, stays_as_stored};
 pub use dspack_media::decode::{AudioOptions, ImageOptions};
 pub use error::{BadRow, Error, Result};

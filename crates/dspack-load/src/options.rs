@@ -10,8 +10,6 @@ use crate::FieldDecoder;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
-    /// The rows' own fields that are loaded, in this order. By default, all.
-    pub select: Option<Vec<String>>,
     /// How some fields are batched. The others follow their types. The empty path is the row.
     pub rules: Vec<(FieldPath, Rule)>,
     /// What ragged numbers are padded with. By default 0, but -100 for a field named `labels`,
@@ -32,7 +30,6 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            select: None,
             rules: Vec::new(),
             pad: None,
             separator: "_".to_owned(),

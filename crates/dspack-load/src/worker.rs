@@ -43,7 +43,7 @@ fn announce(plan: &Plan, picks: &[Pick]) {
     let mut by_pack = BTreeMap::<usize, (Pack, Vec<usize>)>::new();
     // What does not open is reported where it is read.
     for located in picks.iter().filter_map(|&pick| Located::new(&plan.order, pick).ok()) {
-        for (pack, row) in located.sides().filter(|(pack, _)| pack.has_bulk()) {
+        for (pack, row) in located.row.places().filter(|(pack, _)| pack.has_bulk()) {
             by_pack
                 .entry(pack.instance())
                 .or_insert_with(|| (pack.clone(), Vec::new()))
@@ -52,7 +52,10 @@ fn announce(plan: &Plan, picks: &[Pick]) {
         }
     }
     for (pack, rows) in by_pack.values() {
-        let columns = plan.leaves.iter().filter_map(|path| Route::new(pack, path).column());
+        let columns = plan
+            .leaves
+            .iter()
+            .filter_map(|path| Route::new(pack.schema(), path.segments()).column());
         // A hint covers the start of a recording, where a segment seldom lies.
         let whole = columns.filter(|it| it.attributes().all(|it| it.name() != "start"));
         pack.announce(&whole.collect::<Vec<_>>(), rows);

@@ -85,13 +85,11 @@ impl Arena {
         Ok(Some(start))
     }
 
-    fn open(&self, py: Python<'_>, start: usize, stop: usize) -> PyResult<File> {
+    fn open(&self, start: usize, stop: usize) -> PyResult<File> {
         if self.memory.map.get(start..stop).is_none() {
             return Err(Error::new_err("the shared data that this process was sent is gone"));
         }
         let pack = Pack::from_bytes(Extent(self.memory.clone(), start..stop)).or_raise()?;
-        let mut file = File::new(py, pack, true)?;
-        file.descriptor = Some(self.descriptor());
-        Ok(file)
+        Ok(File { pack, descriptor: Some(self.descriptor()) })
     }
 }

@@ -1,7 +1,8 @@
 //! The capsules of Arrow's PyCapsule interface.
 
-use dspack::{ErrorKind, Pack, printable};
-use dspack_arrow::{Batches, Rows};
+use dspack::{ErrorKind, printable};
+use dspack_arrow::Batches;
+use dspack_set::View;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
@@ -11,12 +12,10 @@ use crate::error::{OrRaise, from_read};
 const JSON_TEXT_HINT: &str = "leave the field out with `select`, or ask for JSON text with \
                               `dspack.as_arrow(data, json_text=True)`";
 
-/// Some rows and fields of a pack, as Arrow's readers take them.
+/// A view, as Arrow's readers take them.
 #[pyclass(frozen, module = "dspack._native")]
 pub(crate) struct ArrowSource {
-    pub(crate) pack: Pack,
-    pub(crate) fields: Option<Vec<String>>,
-    pub(crate) rows: Rows,
+    pub(crate) view: View,
     pub(crate) json_text: bool,
 }
 
@@ -24,7 +23,7 @@ pub(crate) struct ArrowSource {
 impl ArrowSource {
     /// The consumer moves the stream out of the capsule, which releases one that nobody took.
     #[pyo3(signature = (requested_schema = None))]
-    pub(crate) fn __arrow_c_stream__<'py>(
+    fn __arrow_c_stream__<'py>(
         &self,
         py: Python<'py>,
         requested_schema: Option<&Bound<'py, PyAny>>,
@@ -34,7 +33,9 @@ impl ArrowSource {
         let batches = self.batches(py, self.json_text).map_err(|error| {
             let is_type = matches!(error.kind(), ErrorKind::WrongType { .. });
             match is_type && self.batches(py, true).is_ok() {
-                true => PyTypeError::new_err(printable(&format!("{error}; {JSON_TEXT_HINT}"))),
+                true => PyTypeError::new_err(printable(&format!(
+                    "the rows have no one Arrow schema: {error}; {JSON_TEXT_HINT}"
+                ))),
                 false => from_read(error),
             }
         })?;
@@ -42,10 +43,7 @@ impl ArrowSource {
     }
 
     /// Rows that are refused still have a schema, which shows the fields that are to blame.
-    pub(crate) fn __arrow_c_schema__<'py>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<Bound<'py, PyCapsule>> {
+    fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         let batches = self.batches(py, self.json_text).or_else(|_| self.batches(py, true));
         let schema = batches.and_then(|batches| batches.c_schema()).or_raise()?;
         PyCapsule::new_with_value(py, schema, c"arrow_schema")
@@ -55,6 +53,6 @@ impl ArrowSource {
 impl ArrowSource {
     fn batches(&self, py: Python<'_>, json_text: bool) -> dspack::Result<Batches> {
         let open = if json_text { Batches::with_json_text } else { Batches::new };
-        py.detach(|| open(self.pack.clone(), self.fields.as_deref(), self.rows))
+        py.detach(|| open(self.view.clone()))
     }
 }

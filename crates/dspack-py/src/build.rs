@@ -1,12 +1,14 @@
 //! Builds Python objects from a pack's values.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use dspack::{
     DataType, Encoding, Entry, Field, LazyPayload, List, Logical, Object, OwnedPayload, OwnedValue,
     Pack, Payload, Value,
 };
 use dspack_media::decode::StatedRange;
+use dspack_set::{PackSet, View};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyByteArray, PyBytes, PyDict, PyFloat, PyList, PyString};
@@ -22,8 +24,7 @@ pub(crate) struct Prepared {
     /// By column number.
     columns: Vec<PreparedColumn>,
     allow_pickle: bool,
-    /// For segments to keep open.
-    pack: Pack,
+    pub(crate) pack: Pack,
     /// If not, no payload's attributes need to be read.
     may_have_segments: bool,
     /// Whether some picture may have to stay as it is stored, whatever its EXIF orientation.
@@ -58,7 +59,19 @@ pub(crate) fn is_uniform_struct(field: Field<'_>) -> bool {
 }
 
 impl Prepared {
-    pub(crate) fn new(py: Python<'_>, pack: &Pack, allow_pickle: bool) -> PyResult<Self> {
+    /// The set keeps it for as long as the part is open.
+    pub(crate) fn of_part(py: Python<'_>, set: &PackSet, part: usize) -> PyResult<Arc<Self>> {
+        set.state_of(part, |pack| Self::new(py, pack, set.options().allow_pickle)).or_raise()?
+    }
+
+    /// For [`Builder::owned`]. It loads pickles only if every side of the view may.
+    pub(crate) fn for_copies(py: Python<'_>, view: &View) -> PyResult<Arc<Self>> {
+        let strictest =
+            view.sides().map(|(set, _)| set).min_by_key(|set| set.options().allow_pickle);
+        Self::of_part(py, strictest.unwrap_or(view.set(0)), 0)
+    }
+
+    fn new(py: Python<'_>, pack: &Pack, allow_pickle: bool) -> PyResult<Self> {
         let has_stated_size = |field: Field<'_>| {
             field.logical() == Some(Logical::Image)
                 && pack.schema().field("width").is_some()

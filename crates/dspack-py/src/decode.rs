@@ -148,30 +148,31 @@ fn decode_audio_row<'py>(
         true => format!("row {index}: "),
         false => format!("row {index}, field {}: ", quote(FieldPath::from(path.clone()))),
     };
-    let file = |value| match value {
-        Value::Bytes(payload) => Ok((payload, Segment::from_attributes(payload.attributes()))),
-        other => {
-            let message = format!("{}it holds {}, but audio is bytes", place(), other.kind());
-            Err(PyTypeError::new_err(message))
+    rows.get().with_value(index, path.clone(), |_, value| {
+        let file = |value| match value {
+            Value::Bytes(payload) => Ok((payload, Segment::from_attributes(payload.attributes()))),
+            other => {
+                let message = format!("{}it holds {}, but audio is bytes", place(), other.kind());
+                Err(PyTypeError::new_err(message))
+            }
+        };
+        let Some(list) = value.as_list() else {
+            let (payload, whole) = file(value)?;
+            return samples(rows.py(), &payload, within(whole, segment)?, &options, seed, place);
+        };
+        let mut files = list.iter().map(|it| file(it.or_raise()?)).collect::<PyResult<Vec<_>>>()?;
+        // The channel counts through all the files, and a shorter one may end before the start.
+        let (start, frames, channel) = segment;
+        let longest = files.iter().map(|(_, whole)| *whole).max_by_key(|whole| whole.frames);
+        within(longest.unwrap_or_default(), (start, frames, None))?;
+        for (_, whole) in &mut files {
+            *whole = within(*whole, (start.min(whole.frames.unwrap_or(start)), frames, None))?;
         }
-    };
-    let value = rows.get().value_at(index, path.clone())?;
-    let Some(list) = value.as_list() else {
-        let (payload, whole) = file(value)?;
-        return samples(rows.py(), &payload, within(whole, segment)?, &options, seed, place);
-    };
-    let mut files = list.iter().map(|it| file(it.or_raise()?)).collect::<PyResult<Vec<_>>>()?;
-    // The channel counts through all the files, and a shorter one may end before the start.
-    let (start, frames, channel) = segment;
-    let longest = files.iter().map(|(_, whole)| *whole).max_by_key(|whole| whole.frames);
-    within(longest.unwrap_or_default(), (start, frames, None))?;
-    for (_, whole) in &mut files {
-        *whole = within(*whole, (start.min(whole.frames.unwrap_or(start)), frames, None))?;
-    }
-    let decode = |decoder: &mut AudioDecoder, out: &mut _| {
-        decoder.decode_channels(&files, channel, &options, seed, out)
-    };
-    decoded(rows.py(), decode, place)
+        let decode = |decoder: &mut AudioDecoder, out: &mut _| {
+            decoder.decode_channels(&files, channel, &options, seed, out)
+        };
+        decoded(rows.py(), decode, place)
+    })
 }
 
 #[pyfunction]

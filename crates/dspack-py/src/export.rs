@@ -6,15 +6,8 @@ use dspack_export::{Options, export_view};
 use pyo3::prelude::*;
 
 use crate::error::from_convert;
-use crate::file::File;
 use crate::interrupt::interruptible;
 use crate::view::View;
-
-#[derive(FromPyObject)]
-enum Data<'py> {
-    Pack(Bound<'py, File>),
-    View(Bound<'py, View>),
-}
 
 /// What is written, from a dict.
 #[derive(FromPyObject)]
@@ -22,7 +15,6 @@ enum Data<'py> {
 struct Choices {
     format: Option<String>,
     rows: (usize, usize),
-    fields: Option<Vec<String>>,
     lossy: bool,
     keep_formulas: bool,
     json_text: bool,
@@ -32,17 +24,23 @@ struct Choices {
 /// Calls `report` with the step, the fraction done, and the rows and bytes written. Gives warnings.
 #[pyfunction]
 fn export(
-    data: Data<'_>,
+    data: &View,
     output: PathBuf,
     options: Choices,
     report: &Bound<'_, PyAny>,
 ) -> PyResult<Vec<String>> {
-    let Choices { format, rows: (start, end), fields, lossy, keep_formulas, json_text, overwrite } =
+    let Choices { format, rows: (start, end), lossy, keep_formulas, json_text, overwrite } =
         options;
     let mut options = Options::default();
     options.format = format;
     options.rows = Some(start..end);
-    options.fields = fields;
+    let mut view = data.0.clone();
+    // The rows of a pack's slice keep their numbers, in messages and as the keys of shards.
+    if let Some((_, slice)) = data.0.as_slice().filter(|(_, it)| data.0.is_pack() && it.step == 1) {
+        options.rows = Some(slice.start + start..slice.start + end);
+        options.fields = view.selection().map(Into::into);
+        view = data.0.set(0).clone().into();
+    }
     options.lossy = lossy;
     options.keep_formulas = keep_formulas;
     options.json_text = json_text;
@@ -52,16 +50,7 @@ fn export(
         report.call1(("writing", progress.fraction(), progress.rows(), progress.bytes())).map(drop)
     };
     let (py, cancel) = (report.py(), progress.cancel_flag());
-    let summary = match &data {
-        Data::Pack(file) => {
-            let pack = &file.get().pack;
-            interruptible(py, &cancel, tick, || dspack_export::export(pack, &output, &options))?
-        }
-        Data::View(view) => {
-            let view = &view.get().0;
-            interruptible(py, &cancel, tick, || export_view(view, &output, &options))?
-        }
-    };
+    let summary = interruptible(py, &cancel, tick, || export_view(&view, &output, &options))?;
     summary.map(|summary| summary.warnings).map_err(from_convert)
 }
 

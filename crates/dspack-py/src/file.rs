@@ -1,63 +1,38 @@
-//! An open pack, shared by all its views, and the bytes that it lends to Python.
+//! A pack in memory, and the bytes that a pack lends to Python.
 
 use std::ffi::c_int;
 use std::io::Write;
-use std::path::PathBuf;
 
-use dspack::{BufferRole, Field, Io, OpenOptions, Pack, Value};
-use pyo3::exceptions::PyIndexError;
+use dspack::{Io, OpenOptions, Pack};
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList};
+use pyo3::types::PyBytes;
 
-use crate::build::{Builder, Prepared};
 use crate::error::OrRaise;
-use crate::rows::Window;
-use crate::{describe, memory};
+use crate::memory;
 
 #[pyclass(frozen, module = "dspack._native")]
 pub(crate) struct File {
     pub(crate) pack: Pack,
-    prepared: Prepared,
-    /// Of a pack in memory, for handing it to another process. `pack` keeps it open.
+    /// For handing it to another process. `pack` keeps it open.
     #[pyo3(get)]
     pub(crate) descriptor: Option<usize>,
 }
 
 impl File {
-    pub(crate) fn new(py: Python<'_>, pack: Pack, allow_pickle: bool) -> PyResult<Self> {
-        Ok(Self { prepared: Prepared::new(py, &pack, allow_pickle)?, pack, descriptor: None })
-    }
-
-    /// Seals and opens a file that this program wrote, whose pickles are therefore trusted.
-    pub(crate) fn in_memory(py: Python<'_>, file: std::fs::File) -> PyResult<Self> {
+    /// Seals and opens a file that this program wrote.
+    pub(crate) fn in_memory(file: std::fs::File) -> PyResult<Self> {
         memory::seal(&file);
         let descriptor = Some(memory::descriptor(&file));
-        let pack = OpenOptions::new().io(Io::Mmap).open_file(file).or_raise()?;
-        Ok(Self { prepared: Prepared::new(py, &pack, true)?, pack, descriptor })
-    }
-
-    #[inline]
-    pub(crate) fn builder<'a, 'py>(&'a self, py: Python<'py>) -> Builder<'a, 'py> {
-        Builder { py, prepared: &self.prepared }
-    }
-
-    pub(crate) fn field(&self, number: usize) -> PyResult<Field<'_>> {
-        self.pack.field_by_number(number).ok_or_else(|| PyIndexError::new_err("no such column"))
+        Ok(Self { pack: OpenOptions::new().io(Io::Mmap).open_file(file).or_raise()?, descriptor })
     }
 }
 
 #[pymethods]
 impl File {
-    #[staticmethod]
-    fn open(py: Python<'_>, path: PathBuf, mmap: bool, allow_pickle: bool) -> PyResult<Self> {
-        let options = OpenOptions::new().io(if mmap { Io::Mmap } else { Io::Pread });
-        Self::new(py, py.detach(|| options.open(path)).or_raise()?, allow_pickle)
-    }
-
     /// Opens a pack in memory that another process has passed on, and owns the descriptor.
     #[staticmethod]
-    fn adopt(py: Python<'_>, descriptor: usize) -> PyResult<Self> {
-        Self::in_memory(py, memory::adopt(descriptor)?)
+    fn adopt(descriptor: usize) -> PyResult<Self> {
+        Self::in_memory(memory::adopt(descriptor)?)
     }
 
     /// Copies a pack into memory that can be passed on.
@@ -65,7 +40,7 @@ impl File {
     fn from_bytes(py: Python<'_>, bytes: &[u8]) -> PyResult<Self> {
         let mut file = memory::create()?;
         py.detach(|| file.write_all(bytes))?;
-        Self::in_memory(py, file)
+        Self::in_memory(file)
     }
 
     #[getter]
@@ -92,52 +67,6 @@ impl File {
     /// Maps every page.
     fn populate(&self, py: Python<'_>) -> PyResult<()> {
         py.detach(|| self.pack.populate()).or_raise()
-    }
-
-    fn metadata<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        self.builder(py).value(Value::Object(self.pack.metadata().or_raise()?))
-    }
-
-    fn describe<'py>(&self, py: Python<'py>, number: usize) -> PyResult<Bound<'py, PyDict>> {
-        describe::column(py, self.field(number)?)
-    }
-
-    /// The values in some slots of a column, or at `path` inside them.
-    fn values<'py>(
-        &self,
-        py: Python<'py>,
-        number: usize,
-        slots: Window,
-        path: Vec<String>,
-    ) -> PyResult<Bound<'py, PyList>> {
-        let (field, builder, path) = (self.field(number)?, self.builder(py), path.into());
-        let values = PyList::empty(py);
-        for index in 0..slots.len {
-            let build = |value: Value<'_>| {
-                builder.value(value.at(&path).or_raise()?.unwrap_or(Value::Null))
-            };
-            values.append(field.with_value(slots.at(index), build).or_raise()??)?;
-        }
-        Ok(values)
-    }
-
-    /// Checks and lends a range of the bytes in one of a column's buffers.
-    #[allow(unsafe_code)]
-    fn lend(
-        &self,
-        py: Python<'_>,
-        number: usize,
-        role: &str,
-        start: usize,
-        stop: usize,
-    ) -> PyResult<Lent> {
-        let (field, role) =
-            (self.field(number)?, BufferRole::ALL.iter().find(|it| it.name() == role));
-        let buffer = role.and_then(|&role| field.buffer(role));
-        let bytes = py.detach(|| buffer.map_or(Ok(None), |it| it.get(start..stop))).or_raise()?;
-        let bytes = bytes.ok_or_else(|| PyIndexError::new_err("the column has no such bytes"))?;
-        // SAFETY: they come from a column of this pack.
-        Ok(unsafe { Lent::new(&self.pack, bytes) })
     }
 }
 

@@ -2,7 +2,9 @@
 
 use std::ops::Bound::{Excluded, Included, Unbounded};
 
-use dspack::{FieldPath, Key, KeyEntries, KeyTable};
+use dspack::{FieldPath, Key, KeyTable, Pack};
+use dspack_set::{Finder, Slice, table_of};
+use dspack_write::Progress;
 use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyKeyError, PyTypeError};
 use pyo3::prelude::*;
@@ -10,9 +12,10 @@ use pyo3::types::{PyBytes, PyString};
 
 use crate::build::{Built, raw_text};
 use crate::encode::text_bytes;
-use crate::error::OrRaise;
-use crate::file::File;
-use crate::rows::{Rows, Window};
+use crate::error::{OrRaise, from_write};
+use crate::index::index_in;
+use crate::rows::Rows;
+use crate::view::View;
 
 /// A key taken from Python.
 pub(crate) enum Given<'a> {
@@ -47,25 +50,7 @@ impl<'a> Given<'a> {
     }
 }
 
-/// From a key up to but not including another. `None` leaves an end open.
-pub(crate) struct KeyRange<'a>([Option<Given<'a>>; 2]);
-
-impl<'a> KeyRange<'a> {
-    pub(crate) fn new(
-        start: Option<&'a Bound<'_, PyAny>>,
-        stop: Option<&'a Bound<'_, PyAny>>,
-    ) -> PyResult<Self> {
-        Ok(Self([start.map(Given::required).transpose()?, stop.map(Given::required).transpose()?]))
-    }
-
-    pub(crate) fn of<'t>(&self, table: KeyTable<'t>) -> dspack::Result<KeyEntries<'t>> {
-        let [start, stop] = self.0.each_ref().map(|end| end.as_ref().map(Given::key));
-        table
-            .range::<Key<'_>>((start.map_or(Unbounded, Included), stop.map_or(Unbounded, Excluded)))
-    }
-}
-
-pub(crate) fn key_object<'py>(py: Python<'py>, key: Option<Key<'_>>) -> Built<'py> {
+fn key_object<'py>(py: Python<'py>, key: Option<Key<'_>>) -> Built<'py> {
     match key {
         Some(Key::Int(value)) => value.into_bound_py_any(py),
         Some(Key::Text(text)) => match str::from_utf8(text) {
@@ -80,39 +65,45 @@ pub(crate) fn key_object<'py>(py: Python<'py>, key: Option<Key<'_>>) -> Built<'p
 /// Gives and takes indices into the view, and knows no row outside it.
 #[pyclass(frozen, module = "dspack._native")]
 pub(crate) struct Table {
-    file: Py<File>,
-    position: usize,
-    window: Window,
+    view: dspack_set::View,
+    #[pyo3(get)]
+    name: String,
+    is_primary: bool,
+    /// The direct path, for one slice of one pack: with the table's place among the pack's.
+    direct: Option<(Pack, Slice, usize)>,
 }
 
 impl Table {
-    fn table(&self) -> KeyTable<'_> {
-        let mut tables = self.file.get().pack.key_tables();
-        tables.nth(self.position).expect("the table was found in this pack")
+    fn table(&self) -> Option<&str> {
+        (!self.is_primary).then_some(&self.name)
     }
 
     #[inline]
-    fn find_telling(
-        &self,
-        key: &Bound<'_, PyAny>,
-        likely: impl FnMut(usize),
-    ) -> PyResult<Option<usize>> {
-        let (table, Some(given)) = (self.table(), Given::of(key)?) else { return Ok(None) };
-        let Some(row) = table.get_telling(given.key(), likely).or_raise()? else { return Ok(None) };
-        let index = self.window.index_of(row);
-        if index.is_some() || table.is_unique() {
-            return Ok(index);
-        }
-        // The view lacks the pack's choice, so the same rule picks among the rows that it has.
-        let mut rows = table.rows(given.key()).or_raise()?;
-        let finds_first = rows.next().transpose().or_raise()? == Some(row);
-        let indices = self.in_view(table.rows(given.key()).or_raise()?)?;
-        Ok(if finds_first { indices.first() } else { indices.last() }.copied())
+    fn direct(&self) -> Option<(KeyTable<'_>, Slice)> {
+        let (pack, slice, place) = self.direct.as_ref()?;
+        Some((pack.key_tables().nth(*place)?, *slice))
     }
 
-    fn in_view(&self, rows: impl Iterator<Item = dspack::Result<usize>>) -> PyResult<Vec<usize>> {
-        let indices = rows.filter_map(|row| row.map(|row| self.window.index_of(row)).transpose());
-        indices.collect::<dspack::Result<_>>().or_raise()
+    /// `prefetch` hears of a row of the pack before its key is compared.
+    #[inline]
+    fn find_with_prefetch(
+        &self,
+        key: &Bound<'_, PyAny>,
+        prefetch: impl FnMut(usize),
+    ) -> PyResult<Option<usize>> {
+        let Some(given) = Given::of(key)? else { return Ok(None) };
+        if let Some((table, slice)) = self.direct() {
+            let row = table.get_telling(given.key(), prefetch).or_raise()?;
+            let index = row.and_then(|row| slice.index_of(row));
+            // Otherwise the slice lacks the pack's choice, and may have another row of the key.
+            if index.is_some() || row.is_none() || table.is_unique() {
+                return Ok(index);
+            }
+        }
+        match self.table() {
+            None => self.view.find(given.key()).or_raise(),
+            Some(_) => Ok(self.rows(key)?.first().copied()),
+        }
     }
 }
 
@@ -120,91 +111,124 @@ impl Table {
 impl Table {
     /// With no path, the primary table.
     #[new]
-    fn new(file: Py<File>, window: Window, path: Option<Vec<String>>) -> PyResult<Self> {
-        let pack = &file.get().pack;
-        let table = match path {
-            Some(path) => pack.key_table(&FieldPath::from(path).to_string()),
-            None => pack.primary_key(),
-        };
-        let name = table.or_raise()?.name();
-        let position = pack.key_tables().take_while(|table| table.name() != name).count();
-        Ok(Self { file, position, window })
+    fn new(view: &View, path: Option<Vec<String>>) -> PyResult<Self> {
+        let view = view.0.clone();
+        let table = path.map(|path| FieldPath::from(path).to_string());
+        let name = view.set(0).table_name(table.as_deref()).or_raise()?;
+        let is_primary = view.set(0).table_name(None).is_ok_and(|it| it == name);
+        let direct = view.as_slice().and_then(|(pack, slice)| {
+            Some((pack.clone(), slice, pack.key_tables().position(|it| it.name() == name)?))
+        });
+        Ok(Self { view, name, is_primary, direct })
     }
 
+    /// The number of different keys, if it is known without a pass over the rows.
     #[getter]
-    fn name(&self) -> &str {
-        self.table().name()
+    fn distinct_keys(&self) -> Option<usize> {
+        let whole = self.direct().filter(|(_, slice)| slice.len == self.view.set(0).len());
+        whole.map(|(table, _)| table.distinct_keys())
     }
 
-    /// In the whole pack.
-    #[getter]
-    fn distinct_keys(&self) -> usize {
-        self.table().distinct_keys()
+    fn keys(slf: Bound<'_, Self>) -> Keys {
+        let finder = Finder::new(&slf.get().view, slf.get().table(), &Progress::default());
+        Keys { table: slf.unbind(), finder, next: 0 }
     }
 
     /// The row that lookup finds.
     fn find(&self, key: &Bound<'_, PyAny>) -> PyResult<Option<usize>> {
-        self.find_telling(key, |_| {})
+        self.find_with_prefetch(key, |_| {})
     }
 
     fn key_of<'py>(&self, index: &Bound<'py, PyAny>) -> Built<'py> {
-        key_object(index.py(), self.table().key_of(self.window.row(index)?).or_raise()?)
+        let (pack, row) = self.view.get(0, index_in(self.view.len(), index)?).or_raise()?;
+        key_object(
+            index.py(),
+            table_of(&pack, self.table()).and_then(|it| it.key_of(row)).or_raise()?,
+        )
     }
 
     fn rows(&self, key: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
         let Some(given) = Given::of(key)? else { return Ok(Vec::new()) };
-        let mut indices = self.in_view(self.table().rows(given.key()).or_raise()?)?;
-        if self.window.step < 0 {
-            indices.reverse();
-        }
-        Ok(indices)
+        self.view.rows_of(self.table(), given.key()).or_raise()
     }
 
     fn prefix(&self, prefix: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
         match Given::required(prefix)? {
             Given::Int(_) => Err(PyTypeError::new_err("a prefix is a string or bytes")),
-            given => self.in_view(self.table().prefix(given.key()).or_raise()?.rows()),
+            given => self.view.scan(self.table(), |table| table.prefix(given.key())).or_raise(),
         }
     }
 
+    /// From a key up to but not including another. `None` leaves an end open.
     fn range(
         &self,
         start: Option<&Bound<'_, PyAny>>,
         stop: Option<&Bound<'_, PyAny>>,
     ) -> PyResult<Vec<usize>> {
-        let range = KeyRange::new(start, stop)?;
-        self.in_view(range.of(self.table()).or_raise()?.rows())
+        let start = start.map(Given::required).transpose()?;
+        let stop = stop.map(Given::required).transpose()?;
+        let start = start.as_ref().map_or(Unbounded, |it| Included(it.key()));
+        let stop = stop.as_ref().map_or(Unbounded, |it| Excluded(it.key()));
+        self.view.scan(self.table(), |table| table.range::<Key<'_>>((start, stop))).or_raise()
     }
 }
 
-/// Rows by key. `dspack.ByKey` derives from it, so that a lookup in a pack runs no Python code.
+/// Each key once, in the order of the rows.
+#[pyclass(module = "dspack._native")]
+struct Keys {
+    table: Py<Table>,
+    finder: Finder,
+    next: usize,
+}
+
+#[pymethods]
+impl Keys {
+    fn __iter__(slf: Bound<'_, Self>) -> Bound<'_, Self> {
+        slf
+    }
+
+    fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let table = self.table.get();
+        for index in self.next..table.view.len() {
+            self.next = index + 1;
+            let (pack, row) = table.view.get(0, index).or_raise()?;
+            let key = table_of(&pack, table.table()).and_then(|it| it.key_of(row)).or_raise()?;
+            let found = key.map(|key| self.finder.find(key)).transpose();
+            if found.map_err(|error| from_write(error, None))? == Some(Some(index)) {
+                return key_object(py, key).map(Some);
+            }
+            py.check_signals()?;
+        }
+        Ok(None)
+    }
+}
+
+/// Rows by key. `dspack.ByKey` derives from it, so that a lookup runs no Python code.
 #[pyclass(frozen, subclass, module = "dspack._native")]
 pub(crate) struct Lookup {
     #[pyo3(get, name = "_table")]
-    table: Py<PyAny>,
+    table: Py<Table>,
     #[pyo3(get, name = "_rows")]
     rows: Py<PyAny>,
-    /// The same two, if they are a pack's own.
-    native: Option<(Py<Table>, Py<Rows>)>,
+    /// The same, unless they pass through a function.
+    native: Option<Py<Rows>>,
 }
 
 #[pymethods]
 impl Lookup {
     #[new]
-    fn new(table: Bound<'_, PyAny>, rows: Bound<'_, PyAny>) -> Self {
-        let native = table.extract().ok().zip(rows.extract().ok());
-        Self { table: table.unbind(), rows: rows.unbind(), native }
+    fn new(table: Py<Table>, rows: Bound<'_, PyAny>) -> Self {
+        Self { table, native: rows.extract().ok(), rows: rows.unbind() }
     }
 
     fn __getitem__<'py>(&self, key: &Bound<'py, PyAny>) -> Built<'py> {
-        let (py, missing) = (key.py(), || PyKeyError::new_err((key.clone().unbind(),)));
-        if let Some((table, rows)) = &self.native {
-            let find = |likely: &dyn Fn(usize)| table.get().find_telling(key, likely);
-            return rows.get().found(py, |likely| find(likely)?.ok_or_else(missing));
-        }
-        match self.table.bind(py).call_method1("find", (key,))? {
-            index if index.is_none() => Err(missing()),
-            index => self.rows.bind(py).get_item(index),
+        let find = |prefetch: &dyn Fn(usize)| {
+            let index = self.table.get().find_with_prefetch(key, prefetch)?;
+            index.ok_or_else(|| PyKeyError::new_err((key.clone().unbind(),)))
+        };
+        match &self.native {
+            Some(rows) => rows.get().found(key.py(), find),
+            None => self.rows.bind(key.py()).get_item(find(&|_| {})?),
         }
     }
 

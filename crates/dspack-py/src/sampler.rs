@@ -9,8 +9,6 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 
 use crate::error::{self, from_read};
-use crate::file::File;
-use crate::rows::Window;
 use crate::view::View;
 
 /// Single indices are computed so many at a time.
@@ -114,8 +112,7 @@ impl State {
 #[derive(FromPyObject)]
 enum Data<'py> {
     View(Bound<'py, View>),
-    /// With no file, a number of rows.
-    Rows(Option<Bound<'py, File>>, Window),
+    Count(usize),
 }
 
 #[pyclass(frozen, module = "dspack._native")]
@@ -127,10 +124,7 @@ impl Order {
     fn new(parts: Vec<Data<'_>>, keywords: Keywords) -> PyResult<Self> {
         let part = |data: Data<'_>| match data {
             Data::View(view) => Part::view(view.get().0.clone()),
-            Data::Rows(Some(file), Window { start, step, len }) => {
-                Part::slice(file.get().pack.clone(), start, step, len)
-            }
-            Data::Rows(None, window) => Part::rows(window.len),
+            Data::Count(rows) => Part::rows(rows),
         };
         let parts = parts.into_iter().map(part).collect();
         order::Order::new(parts, keywords.into_options()?).map(Self).map_err(from_order)

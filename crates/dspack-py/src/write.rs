@@ -129,7 +129,7 @@ pub(crate) fn write_to_memory(
         }
     })?;
     finish(py, writer, &progress)?;
-    File::in_memory(py, file)
+    File::in_memory(file)
 }
 
 /// A value of metadata for the converter. It goes through a pack, so that one encoder decides what

@@ -3,8 +3,9 @@
 //! Nothing here waits for a lock, since a fork may have caught it in the hands of a thread that the
 //! child does not have. A slot that stays locked is done without.
 
-use std::sync::RwLock;
+use std::any::Any;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, RwLock};
 
 use dspack::{Pack, Result};
 
@@ -17,8 +18,11 @@ const VACANT: usize = usize::MAX;
 /// The descriptors that all the sets of this process may be holding.
 static RESERVED: AtomicUsize = AtomicUsize::new(0);
 
+/// What a caller keeps for as long as a part is open.
+pub(crate) type State = RwLock<Option<Arc<dyn Any + Send + Sync>>>;
+
 pub(crate) struct Cache {
-    slots: Vec<RwLock<Option<Pack>>>,
+    slots: Vec<RwLock<Option<(Pack, Arc<State>)>>>,
     /// So many of the first parts keep a descriptor, and stay open once they are.
     lasting: usize,
     /// The other parts that are open. A random one makes room, since by age a pass over all
@@ -67,19 +71,20 @@ impl Cache {
         &self,
         number: usize,
         open: impl FnOnce(bool) -> Result<Pack>,
-    ) -> Result<Pack> {
+    ) -> Result<(Pack, Arc<State>)> {
+        let open = |keeps_descriptor| Ok((open(keeps_descriptor)?, Arc::default()));
         let slot = &self.slots[number];
         match retry(|| slot.try_read().ok().map(|held| held.clone())) {
-            Some(Some(pack)) => return Ok(pack),
+            Some(Some(part)) => return Ok(part),
             Some(None) => {}
             None => return open(false),
         }
-        let pack = open(number < self.lasting)?;
-        let Some(mut held) = retry(|| slot.try_write().ok()) else { return Ok(pack) };
+        let part: (Pack, _) = open(number < self.lasting)?;
+        let Some(mut held) = retry(|| slot.try_write().ok()) else { return Ok(part) };
         if let Some(earlier) = &*held {
             return Ok(earlier.clone());
         }
-        *held = Some(pack.clone());
+        *held = Some(part.clone());
         drop(held);
         if number >= self.lasting {
             let mut place = self.hand.fetch_add(1, Relaxed);
@@ -90,7 +95,7 @@ impl Cache {
                 drop(retry(|| evicted.try_write().ok().map(|mut held| held.take())));
             }
         }
-        Ok(pack)
+        Ok(part)
     }
 }
 

@@ -7,7 +7,7 @@ use dspack::{ContentId, Key, OwnedValue, Pack, Result, Value, quote};
 use dspack_write::{Options, Progress, Writer};
 
 use crate::open::absolute;
-use crate::{Member, OpenOptions, PackSet, io_failure, refusal};
+use crate::{Member, OpenOptions, PackSet, Paths, io_failure, refusal};
 
 const ENTRY: &str = "set";
 const VERSION: i64 = 1;
@@ -34,7 +34,12 @@ pub(crate) fn hash(key: Key<'_>, rows: usize) -> i64 {
     (hash >> if rows <= FEW_ROWS { 32 } else { 1 }) as i64
 }
 
-pub(crate) fn open(file: Pack, path: &Path, options: &OpenOptions) -> Result<PackSet> {
+pub(crate) fn open(
+    file: Pack,
+    given: Paths,
+    path: &Path,
+    options: &OpenOptions,
+) -> Result<PackSet> {
     let name = quote(path.display());
     let malformed = || refusal(format!("the set file {name} is malformed; write it again"));
     let entry = file.recipe()?.get(ENTRY)?.ok_or_else(malformed)?;
@@ -47,7 +52,7 @@ pub(crate) fn open(file: Pack, path: &Path, options: &OpenOptions) -> Result<Pac
     let members: Vec<Member> = members.collect::<Result<_>>()?;
     let rows = file.len();
     let hashes = file.key_table(HASH).is_ok().then_some(rows).filter(|&rows| rows > 0);
-    let set = PackSet::new(members, options, hashes.map(|_| file.clone()))?;
+    let set = PackSet::new(given, members, options, hashes.map(|_| file.clone()))?;
     if set.members().is_empty() || hashes.is_some_and(|rows| rows != set.len()) {
         return Err(malformed());
     }

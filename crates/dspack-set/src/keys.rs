@@ -34,19 +34,19 @@ impl KeyIndex {
     }
 }
 
-pub(crate) fn table_of<'a>(pack: &'a Pack, name: Option<&str>) -> Result<KeyTable<'a>> {
+/// A pack's table by its name, where `None` is the primary one.
+pub fn table_of<'a>(pack: &'a Pack, name: Option<&str>) -> Result<KeyTable<'a>> {
     name.map_or_else(|| pack.primary_key(), |name| pack.key_table(name))
 }
 
 impl PackSet {
     /// A table's name, by the first part that has rows. It fails if that has no such table.
     pub fn table_name(&self, table: Option<&str>) -> Result<String> {
-        let first = self.members().iter().position(|member| member.rows > 0);
-        Ok(table_of(&self.part(first.unwrap_or(0))?, table)?.name().to_owned())
+        Ok(table_of(&self.part(self.first_filled())?, table)?.name().to_owned())
     }
 
     /// Reads all primary keys, unless that is done, so that a lookup reads only one part.
-    pub fn hash_keys(&self, progress: &Progress) -> dspack_write::Result<Option<Pack>> {
+    pub(crate) fn hash_keys(&self, progress: &Progress) -> dspack_write::Result<Option<Pack>> {
         let index = self.key_index();
         if index.get().is_none() && self.members().len() > 1 && !self.is_empty() {
             let hashes = self.write_hashes(progress)?;
@@ -60,7 +60,7 @@ impl PackSet {
     /// hashing all keys, they are hashed. If that fails, lookups go on as before.
     fn hashes_for_lookup(&self) -> Option<Pack> {
         let index = self.key_index();
-        let cost = self.members().len().saturating_sub(self.max_open()) * KEYS_PER_OPENING;
+        let cost = self.members().len().saturating_sub(self.options().max_open) * KEYS_PER_OPENING;
         index.get().or_else(|| {
             let spent = index.spent.fetch_add(cost, Relaxed);
             let is_due = spent < self.len() && spent + cost >= self.len();

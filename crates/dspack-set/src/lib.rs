@@ -22,26 +22,34 @@ mod cache;
 mod catalog;
 mod classes;
 mod keys;
-#[doc(hidden)]
-#[allow(missing_docs)]
-pub mod listing;
-#[doc(hidden)]
-#[allow(missing_docs)]
+mod listing;
 pub mod mix;
 mod open;
-#[doc(hidden)]
-#[allow(missing_docs)]
-pub mod permutation;
+mod permutation;
+mod route;
 mod set;
 mod shard_order;
+mod source;
+mod types;
 mod view;
+mod widening;
 
 pub use catalog::SetFileOptions;
 pub use classes::Classes;
+pub use keys::table_of;
+pub use listing::older_folder;
 pub use open::OpenOptions;
+pub use permutation::Permutation;
+pub use route::{Route, has_unlisted_fields};
 pub use set::{Member, PackSet};
 pub use shard_order::order_parts;
-pub use view::{Finder, JoinOptions, RowList, SaveOptions, Size, Split, View};
+pub use source::Paths;
+pub use types::Type;
+pub use view::{
+    Column, Finder, Form, Group, JoinOptions, Metadata, Plan, Row, RowList, SaveOptions, Saved,
+    Size, Slice, Split, Step, View,
+};
+pub use widening::FieldTypes;
 
 #[cold]
 fn io_failure(error: std::io::Error) -> dspack::Error {

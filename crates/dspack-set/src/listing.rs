@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use dspack::{ErrorKind, Result, quote};
-pub use merged::refuse_merge_beside_its_parts;
+pub(crate) use merged::refuse_merge_beside_its_parts;
 
 fn failure(kind: io::ErrorKind, text: String) -> dspack::Error {
     ErrorKind::Io(io::Error::new(kind, text)).into()
@@ -18,8 +18,13 @@ fn cannot_list(folder: &Path, error: &io::Error) -> dspack::Error {
     failure(error.kind(), format!("cannot list {}: {error}", quote(folder.display())))
 }
 
-pub fn is_glob(path: &Path) -> bool {
-    path.to_str().is_some_and(|text| text.contains(['*', '?', '['])) && !path.exists()
+/// The files that a folder or a glob stands for, in order. `None` if `path` is neither.
+pub(crate) fn list_packs(path: &Path) -> Result<Option<Vec<PathBuf>>> {
+    if path.is_dir() {
+        return of_folder(path).map(Some);
+    }
+    let is_glob = path.to_str().is_some_and(|it| it.contains(['*', '?', '['])) && !path.exists();
+    is_glob.then(|| of_glob(path)).transpose()
 }
 
 fn is_hidden(name: &OsStr) -> bool {
@@ -27,7 +32,7 @@ fn is_hidden(name: &OsStr) -> bool {
 }
 
 /// The `*.dspack` files that lie directly in a folder.
-pub fn of_folder(folder: &Path) -> Result<Vec<PathBuf>> {
+fn of_folder(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder).map_err(|error| cannot_list(folder, &error))? {
         let name = entry.map_err(|error| cannot_list(folder, &error))?.file_name();
@@ -40,7 +45,7 @@ pub fn of_folder(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// The files that match, except those that a conversion leaves beside its parts.
-pub fn of_glob(pattern: &Path) -> Result<Vec<PathBuf>> {
+fn of_glob(pattern: &Path) -> Result<Vec<PathBuf>> {
     let name = quote(pattern.display());
     let matches = glob::glob(&pattern.to_string_lossy()).map_err(|error| {
         failure(io::ErrorKind::NotFound, format!("{name} is no file, and no glob: {}", error.msg))

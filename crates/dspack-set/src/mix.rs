@@ -24,7 +24,7 @@ pub fn below(hash: u64, limit: u64) -> u64 {
     ((u128::from(hash) * u128::from(limit)) >> 64) as u64
 }
 
-/// The same for bytes.
+/// A hash of the bytes and their length.
 pub fn of_bytes(seed: u64, bytes: &[u8]) -> u64 {
     bytes.chunks(8).fold(key(&[seed, bytes.len() as u64]), |hash, chunk| {
         let mut word = [0; 8];

@@ -4,8 +4,9 @@ use std::path::{self, Path, PathBuf};
 
 use dspack::{ErrorKind, Io, Pack, Result, quote};
 
+use crate::listing::{list_packs, refuse_merge_beside_its_parts};
 use crate::shard_order::order_parts;
-use crate::{Classes, Member, PackSet, catalog, listing, refusal};
+use crate::{Classes, Member, PackSet, Paths, catalog, refusal};
 
 /// How to open a [`PackSet`].
 #[derive(Clone, Debug)]
@@ -15,13 +16,15 @@ pub struct OpenOptions {
     pub io: Io,
     /// Reads the shards and parts that are there, though others of their conversion are not.
     pub allow_missing: bool,
+    /// Whether whoever reads the rows may load their pickles. This crate only carries it along.
+    pub allow_pickle: bool,
     /// How many parts stay mapped: by default 4,096, and fewer if they would pass 16 TiB.
     pub max_open: usize,
 }
 
 impl Default for OpenOptions {
     fn default() -> Self {
-        Self { io: Io::default(), allow_missing: false, max_open: 4096 }
+        Self { io: Io::default(), allow_missing: false, allow_pickle: false, max_open: 4096 }
     }
 }
 
@@ -29,21 +32,47 @@ impl OpenOptions {
     /// As [`PackSet::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<PackSet> {
         let path = path.as_ref();
-        if path.is_dir() {
-            return self.survey(listing::of_folder(path)?, false);
-        } else if listing::is_glob(path) {
-            return self.survey(listing::of_glob(path)?, false);
+        let paths = || absolute(path).map(Paths::One);
+        // Trying the file first spares a pack one system call.
+        match self.pack(path, true) {
+            Ok(pack) if PackSet::is_set_file(&pack)? => catalog::open(pack, paths()?, path, self),
+            Ok(pack) => Ok(PackSet::of_pack(pack, self)),
+            Err(error) => self.survey(paths()?, list_packs(path)?.ok_or(error)?, true),
         }
-        let pack = self.pack(path, true)?;
-        match PackSet::is_set_file(&pack)? {
-            true => catalog::open(pack, path, self),
-            false => Ok(pack.into()),
-        }
+    }
+
+    /// Opens one pack, whatever its name and content.
+    pub fn open_pack(&self, path: impl AsRef<Path>) -> Result<PackSet> {
+        Ok(PackSet::of_pack(self.pack(path.as_ref(), true)?, self))
     }
 
     /// Opens these packs, in this order. The shards and parts of one conversion may come in any.
     pub fn open_all(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<PackSet> {
-        self.survey(paths.into_iter().map(|path| path.as_ref().into()).collect(), true)
+        let paths: Vec<PathBuf> = paths.into_iter().map(|path| path.as_ref().into()).collect();
+        let whole = paths.iter().map(|path| absolute(path)).collect::<Result<_>>()?;
+        self.survey(Paths::Listed(whole), paths, false)
+    }
+
+    /// Opens packs, folders, globs and set files as one set. Of what a folder or a glob has, it
+    /// passes over the files that are `left_out`.
+    pub fn open_each(
+        &self,
+        paths: &[impl AsRef<Path>],
+        left_out: impl Fn(&Path) -> bool,
+    ) -> Result<PackSet> {
+        let mut packs = Vec::new();
+        let mut were_found = false;
+        for path in paths.iter().map(AsRef::as_ref) {
+            if let Some(found) = list_packs(path)? {
+                packs.extend(found.into_iter().filter(|path| !left_out(path)));
+                were_found = true;
+            } else {
+                let set = self.open(path)?;
+                set.parts().try_for_each(|part| part.map(drop))?;
+                packs.extend(set.members().iter().filter_map(|member| member.path.clone()));
+            }
+        }
+        self.survey(Paths::Listed(packs.clone()), packs, were_found)
     }
 
     pub(crate) fn pack(&self, path: &Path, keeps_descriptor: bool) -> Result<Pack> {
@@ -51,8 +80,8 @@ impl OpenOptions {
         options.close_file(!keeps_descriptor).open(path)
     }
 
-    /// Reads each pack's directory, and closes it again.
-    fn survey(&self, paths: Vec<PathBuf>, were_named: bool) -> Result<PackSet> {
+    /// Reads each pack's directory, and closes it again. They `were_found` in a folder or by a glob.
+    fn survey(&self, given: Paths, paths: Vec<PathBuf>, were_found: bool) -> Result<PackSet> {
         let (mut members, mut places) = (Vec::new(), Vec::new());
         let mut classes = Classes::default();
         let mut kept = Vec::new();
@@ -63,7 +92,7 @@ impl OpenOptions {
                 members.push(Member::of(&pack, Some(absolute(path)?)));
                 kept.push(path);
                 places.push((path.display(), pack.part()?));
-            } else if were_named {
+            } else if !were_found {
                 let name = quote(path.display());
                 return Err(refusal(format!("{name} is a set file, and no part; open it alone")));
             }
@@ -72,11 +101,11 @@ impl OpenOptions {
             return Err(refusal("a set needs at least one pack"));
         }
         let order = order_parts(&places, self.allow_missing)?;
-        if !were_named {
+        if were_found {
             let listed = order.iter().map(|&it| (&**kept[it], members[it].rows, places[it].1));
-            listing::refuse_merge_beside_its_parts(&listed.collect::<Vec<_>>())?;
+            refuse_merge_beside_its_parts(&listed.collect::<Vec<_>>())?;
         }
-        PackSet::new(order.into_iter().map(|it| members[it].clone()).collect(), self, None)
+        PackSet::new(given, order.into_iter().map(|it| members[it].clone()).collect(), self, None)
     }
 }
 

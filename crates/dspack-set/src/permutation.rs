@@ -1,5 +1,7 @@
 //! A seeded permutation, computed for one index at a time.
 
+use serde::{Deserialize, Serialize};
+
 use crate::mix::{STRIDE, below, scramble};
 
 /// Up to here every permutation is exactly as likely as any other. A Feistel network over so few
@@ -8,7 +10,8 @@ const TRACED: u64 = 128;
 /// Up to here a round has few inputs, so there are more rounds.
 const NARROW: u64 = 1 << 16;
 
-#[derive(Clone, Copy, Debug)]
+/// A permutation of `0..len` that takes no memory.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Permutation {
     len: u64,
     /// The sides of a nearly square grid that has a cell for every index.
@@ -18,15 +21,23 @@ pub struct Permutation {
 }
 
 impl Permutation {
+    /// The one that `key` picks.
     pub fn new(len: u64, key: u64) -> Self {
         let width = len.isqrt().max(1);
         Self { len, height: len.div_ceil(width), width, key }
     }
 
+    /// How many indices it permutes.
+    pub fn count(&self) -> u64 {
+        self.len
+    }
+
+    /// Another of the same length.
     pub fn with_key(self, key: u64) -> Self {
         Self { key, ..self }
     }
 
+    /// Where an index below the length goes.
     #[inline]
     pub fn at(&self, index: u64) -> u64 {
         debug_assert!(index < self.len);

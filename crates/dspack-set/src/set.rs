@@ -1,21 +1,19 @@
 //! Packs whose rows are laid end to end.
 
-use std::collections::HashMap;
+use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use dspack::{ContentId, ErrorKind, OwnedValue, Pack, Result, quote};
+use dspack::{ContentId, ErrorKind, OwnedValue, Pack, Result, Value, quote};
 
-use crate::cache::Cache;
+use crate::cache::{Cache, State};
 use crate::keys::KeyIndex;
-use crate::{OpenOptions, mix, refusal};
+use crate::{OpenOptions, Paths, mix, refusal};
 
 /// An eighth of a 47-bit address space.
 const MOST_MAPPED_BYTES: u64 = 16 << 40;
-/// The metadata from which an export restores the columns of a Parquet or Arrow source.
-const ARROW_HINTS: [&str; 2] = ["ARROW:schema", "ARROW:dictionaries"];
 
 /// What a set knows of a part without opening it.
 #[derive(Clone, Debug)]
@@ -57,22 +55,20 @@ struct Parts {
     members: Vec<Member>,
     /// Each part's first row, and then the number of rows.
     starts: Vec<usize>,
+    paths: Option<Paths>,
     options: OpenOptions,
     open: Open,
     index: KeyIndex,
 }
 
 enum Open {
-    Given(Pack),
+    Given(Pack, Arc<State>),
     Lazily(Cache),
 }
 
 impl From<Pack> for PackSet {
     fn from(pack: Pack) -> Self {
-        let members = vec![Member::of(&pack, pack.path().map(Into::into))];
-        let (starts, options) = (vec![0, pack.len()], OpenOptions::default());
-        let index = KeyIndex::new(None);
-        Self { parts: Arc::new(Parts { members, starts, options, open: Open::Given(pack), index }) }
+        Self::of_pack(pack, &OpenOptions::default())
     }
 }
 
@@ -85,7 +81,22 @@ impl PackSet {
         OpenOptions::default().open(path)
     }
 
+    /// A pack that was opened with these options.
+    pub fn of_pack(pack: Pack, options: &OpenOptions) -> Self {
+        let path = pack.path().map(PathBuf::from);
+        let parts = Parts {
+            members: vec![Member::of(&pack, path.clone())],
+            starts: vec![0, pack.len()],
+            paths: path.map(Paths::One),
+            options: options.clone(),
+            open: Open::Given(pack, Arc::default()),
+            index: KeyIndex::new(None),
+        };
+        Self { parts: Arc::new(parts) }
+    }
+
     pub(crate) fn new(
+        paths: Paths,
         members: Vec<Member>,
         options: &OpenOptions,
         hashes: Option<Pack>,
@@ -101,7 +112,8 @@ impl PackSet {
         let options = OpenOptions { max_open: options.max_open.min(fitting).max(1), ..*options };
         let open = Open::Lazily(Cache::new(members.len(), options.max_open));
         let index = KeyIndex::new(hashes);
-        Ok(Self { parts: Arc::new(Parts { members, starts, options, open, index }) })
+        let paths = Some(paths);
+        Ok(Self { parts: Arc::new(Parts { members, starts, paths, options, open, index }) })
     }
 
     pub(crate) fn key_index(&self) -> &KeyIndex {
@@ -124,14 +136,19 @@ impl PackSet {
     }
 
     /// The pack, if this was made from a single one and not from a list, folder, glob or set file.
+    #[inline]
     pub fn as_pack(&self) -> Option<&Pack> {
-        if let Open::Given(pack) = &self.parts.open { Some(pack) } else { None }
+        if let Open::Given(pack, _) = &self.parts.open { Some(pack) } else { None }
     }
 
-    /// How many parts stay mapped at most.
-    #[doc(hidden)]
-    pub fn max_open(&self) -> usize {
-        self.parts.options.max_open
+    /// What it was opened by, unless it is a pack with no name.
+    pub fn paths(&self) -> Option<&Paths> {
+        self.parts.paths.as_ref()
+    }
+
+    /// How it was opened, with the `max_open` that holds.
+    pub fn options(&self) -> &OpenOptions {
+        &self.parts.options
     }
 
     /// A hash of the parts' content ids in their order. A set of one part has that part's.
@@ -147,26 +164,51 @@ impl PackSet {
 
     /// Opens a part, unless it is open. It fails if another file has taken its place.
     pub fn part(&self, number: usize) -> Result<Pack> {
-        let member = self.members().get(number);
-        let member = member.ok_or_else(|| out_of_range(number, self.members().len()))?;
-        let cache = match &self.parts.open {
-            Open::Given(pack) => return Ok(pack.clone()),
-            Open::Lazily(cache) => cache,
-        };
-        cache.get(number, |may_keep_descriptor| {
-            let path = member.path.as_deref().unwrap_or(Path::new(""));
-            let pack = self.parts.options.pack(path, may_keep_descriptor)?;
-            if (pack.content_id(), pack.len()) == (member.content_id, member.rows) {
-                return Ok(pack);
-            }
-            Err(refusal(format!(
-                "{} is not the part that the set was made with: its content id is {}, not {}; \
-                 put the old file back, or make the set anew",
-                member.name(),
-                pack.content_id(),
-                member.content_id
-            )))
-        })
+        self.cached(number).map(|(pack, _)| pack)
+    }
+
+    /// What `make` makes of a part, kept for as long as the set keeps that part open.
+    pub fn state_of<T: Any + Send + Sync, E>(
+        &self,
+        number: usize,
+        make: impl FnOnce(&Pack) -> Result<T, E>,
+    ) -> Result<Result<Arc<T>, E>> {
+        let (pack, state) = self.cached(number)?;
+        if let Some(known) = state.try_read().ok().and_then(|it| it.clone()?.downcast().ok()) {
+            return Ok(Ok(known));
+        }
+        Ok(make(&pack).map(Arc::new).inspect(|made| {
+            let _ = state.try_write().map(|mut it| it.replace(made.clone()));
+        }))
+    }
+
+    fn cached(&self, number: usize) -> Result<(Pack, Arc<State>)> {
+        match &self.parts.open {
+            _ if number >= self.members().len() => Err(out_of_range(number, self.members().len())),
+            Open::Given(pack, state) => Ok((pack.clone(), state.clone())),
+            Open::Lazily(cache) => cache.get(number, |keeps| self.open_part(number, keeps)),
+        }
+    }
+
+    /// Opens a part apart from those that the set keeps, and with a descriptor.
+    pub(crate) fn reopen(&self, number: usize) -> Result<Pack> {
+        self.as_pack().cloned().map_or_else(|| self.open_part(number, true), Ok)
+    }
+
+    fn open_part(&self, number: usize, may_keep_descriptor: bool) -> Result<Pack> {
+        let member = &self.members()[number];
+        let path = member.path.as_deref().unwrap_or(Path::new(""));
+        let pack = self.parts.options.pack(path, may_keep_descriptor)?;
+        if (pack.content_id(), pack.len()) == (member.content_id, member.rows) {
+            return Ok(pack);
+        }
+        Err(refusal(format!(
+            "{} is not the part that the set was made with: its content id is {}, not {}; \
+             put the old file back, or make the set anew",
+            member.name(),
+            pack.content_id(),
+            member.content_id
+        )))
     }
 
     /// Opens each part in turn.
@@ -175,9 +217,14 @@ impl PackSet {
     }
 
     /// The parts that have rows, with their numbers. The others have no types to speak of.
-    pub(crate) fn filled_parts(&self) -> impl Iterator<Item = Result<(usize, Pack)>> {
+    pub fn filled_parts(&self) -> impl Iterator<Item = Result<(usize, Pack)>> {
         let numbers = (0..self.members().len()).filter(|&it| self.members()[it].rows > 0);
         numbers.map(|number| Ok((number, self.part(number)?)))
+    }
+
+    /// The number of the first part that has rows, or else 0.
+    pub(crate) fn first_filled(&self) -> usize {
+        self.members().iter().position(|member| member.rows > 0).unwrap_or(0)
     }
 
     /// The set's rows that lie in a part. It panics if there is no such part.
@@ -201,38 +248,17 @@ impl PackSet {
         Ok((self.part(number)?, row))
     }
 
-    /// The metadata of all parts, by name. A name with two values is an error, except that what
-    /// parts keep of their sources' Arrow schemas is left out if it differs.
-    pub fn metadata(&self) -> Result<Vec<(String, OwnedValue)>> {
-        let (mut entries, mut known, mut hints_differ) = (Vec::new(), HashMap::new(), false);
-        for (number, pack) in self.parts().enumerate() {
-            let pack = pack?;
-            // A shard's last part has the metadata of all.
-            if number + 1 < self.members().len() && pack.part()?.is_some_and(|it| !it.is_last) {
-                continue;
+    /// The entry of the recipe that has this name, if all parts have the same.
+    pub fn recipe_entry(&self, name: &str) -> Result<Option<OwnedValue>> {
+        let mut common = None;
+        for pack in self.parts() {
+            let own = pack?.recipe()?.get(name)?.as_ref().map(Value::to_owned_value).transpose()?;
+            if own.is_none() || (common.is_some() && own != common) {
+                return Ok(None);
             }
-            for entry in pack.metadata()? {
-                let (name, value) = entry?;
-                let (name, value) = (name.as_str().unwrap_or_default(), value.to_owned_value()?);
-                let (place, first) =
-                    *known.entry(name.to_owned()).or_insert((entries.len(), number));
-                match entries.get(place) {
-                    None => entries.push((name.to_owned(), value)),
-                    Some((_, earlier)) if *earlier == value => {}
-                    Some(_) if ARROW_HINTS.contains(&name) => hints_differ = true,
-                    Some(_) => {
-                        let [one, other] = [first, number].map(|it| self.members()[it].name());
-                        return Err(refusal(format!(
-                            "{one} and {other} differ in their metadata {}; read it from each part, \
-                             and `save` with `drop_metadata`",
-                            quote(name)
-                        )));
-                    }
-                }
-            }
+            common = own;
         }
-        entries.retain(|(name, _)| !(hints_differ && ARROW_HINTS.contains(&name.as_str())));
-        Ok(entries)
+        Ok(common)
     }
 }
 

@@ -27,6 +27,8 @@ pub(super) struct Builder {
     pub(super) label: Rc<str>,
     pub(super) kind: Kind,
     pub(super) tensor: Option<TensorForm>,
+    /// The type was planned for a pack's tensors. Without a form, it has a list for each dimension.
+    pub(super) holds_tensors: bool,
     /// Also counts the slots.
     pub(super) nulls: NullBufferBuilder,
     /// Where each string, list or run ends; for a union, where each value is in its member.
@@ -108,13 +110,15 @@ impl Builder {
             _ if children.is_empty() => Kind::Binary,
             _ => Kind::List { takes_objects: plan.is_own || matches!(arrow, Arrow::Map(..)) },
         };
-        Ok(Self::of(field, path, kind, children))
+        let holds_tensors = mark.is_some_and(|it| it.starts_with("tensor<"));
+        Ok(Self { holds_tensors, ..Self::of(field, path, kind, children) })
     }
 
     pub(super) fn of(field: FieldRef, path: FieldPath, kind: Kind, children: Vec<Self>) -> Self {
         Self {
             label: path.to_string().into(),
             tensor: TensorForm::of(&field),
+            holds_tensors: false,
             field,
             path,
             kind,
@@ -144,11 +148,15 @@ impl Builder {
             (_, Value::Tensor(tensor)) if self.tensor.is_some() => {
                 return self.push_tensor(tensor, tally);
             }
+            (_, Value::Tensor(tensor)) if self.holds_tensors => {
+                let dtype = tensor.dtype();
+                return tensor.data().with_bytes(|it| self.push_nested(dtype, it, 1, tally))?;
+            }
             (Kind::List { .. }, Value::List(items)) => return self.push_list(items, tally),
             (Kind::List { takes_objects: true }, Value::Object(object)) => {
                 return self.push_entries(object.iter(), tally);
             }
-            (Kind::Struct(_), Value::Object(object)) => self.push_members(object, tally)?,
+            (Kind::Struct(_), Value::Object(object)) => self.push_members(object.iter(), tally)?,
             (&mut Kind::Union { is_tagged }, _) => return self.push_union(value, is_tagged, tally),
             (Kind::Runs, _) => return self.push_run(value, tally),
             (Kind::Dictionary(dictionary), _) if !value.is_null() => {

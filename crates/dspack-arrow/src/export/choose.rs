@@ -1,103 +1,97 @@
 //! Chooses an export's columns, and for each the first type that holds all its values.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_schema::{DataType as Arrow, Field, FieldRef, TimeUnit};
-use dspack::{DataType, ErrorKind, Value};
+use dspack::{DataType, ErrorKind};
+use dspack_set::{Step, View};
 
 use super::builder::{Builder, Kind, Plan, Tally};
-use super::members::{Others, is_rest};
+use super::members::Others;
 use super::{Export, Observer, Request};
-use crate::plan::{Column, Purpose, has_columns};
-use crate::selection::select;
-use crate::text::{self, MixedText};
+use crate::plan::{Column, Purpose, is_rest};
+use crate::selection::{Selected, Source, select};
+use crate::text;
 use crate::types::{self, rewrite};
 
 pub(super) fn columns<'a, O: Observer>(
     request: &Request<'a>,
     observer: &O,
 ) -> Result<Export<'a>, O::Error> {
-    let (natural, is_value) = natural(request)?;
-    let chooser = Chooser { request, observer, is_value };
+    let &Request { view, ref rows, .. } = request;
+    let chooser = Chooser { request, observer };
+    let natural = natural(request)?;
+    let has = |source| natural.iter().any(|it| it.source == source);
+    let is_value = has(Source::Row);
+    // A source that was exported from a pack may have a `$rest` that is an ordinary column.
+    let has_rest = has(Source::Rest);
     let mut columns = Vec::new();
-    for Natural { field, mixed } in natural {
-        let column = chooser.column(&field)?;
+    for mut selected in natural {
+        let mixed = match request.json_text {
+            true => None,
+            false => text::settle(view, &mut selected, rows.clone())?,
+        };
+        let column = chooser.column(&selected)?;
         // The source's own type, such as a union, may hold strings beside other values.
         if let Some(mixed) = mixed.filter(|_| has_json(&column)) {
             return Err(observer.refusal(&mixed));
         }
         columns.push(column);
     }
-    let others = if request.names.is_some() { Others::Ignored } else { Others::Kept };
-    Ok(Export::of(request, columns, others, is_value))
+    let others = if view.selection().is_some() { Others::Ignored } else { Others::Kept };
+    Ok(Export {
+        view,
+        rows: rows.clone(),
+        root: Builder::table(columns, others, has_rest),
+        is_value,
+    })
 }
 
 fn has_json(column: &Builder) -> bool {
     matches!(column.kind, Kind::Json) || column.children.iter().any(has_json)
 }
 
-/// A column with the type that the pack alone gives it.
-struct Natural {
-    field: FieldRef,
-    /// Where that type would quote strings, unless the request allows it.
-    mixed: Option<MixedText>,
+/// The columns, with the types that the packs alone give them.
+fn natural(request: &Request) -> dspack::Result<Vec<Selected>> {
+    let &Request { view, ref source, .. } = request;
+    let mut names: Vec<_> = source.iter().map(|field| field.name().clone()).collect();
+    let takes_names = view.selection().is_none()
+        && (view.set(0).is_empty() || (!names.is_empty() && add_own_columns(view, &mut names)?));
+    if takes_names {
+        return select(&view.apply(Step::Select(names), &Default::default())?, Purpose::File);
+    }
+    select(view, Purpose::File)
 }
 
-/// The columns, and whether the one is the whole row.
-fn natural(request: &Request) -> dspack::Result<(Vec<Natural>, bool)> {
-    let &Request { pack, names, ref source, .. } = request;
-    let source_names: Vec<_> = source.iter().map(|field| field.name().clone()).collect();
-    if pack.is_empty() {
-        let names = names.unwrap_or(&source_names).iter();
-        let fields = names.map(|name| Arc::new(Field::new(name, Arrow::Null, true)));
-        return Ok((fields.map(|field| Natural { field, mixed: None }).collect(), false));
+/// A very long name, or one of very many, has no column in the pack but had one in the source. Adds
+/// the view's other columns to `names`, and says whether rows then have exactly those fields.
+fn add_own_columns(view: &View, names: &mut Vec<String>) -> dspack::Result<bool> {
+    let root = view.row_type()?;
+    if root.children.is_empty() || root.kind == DataType::List {
+        return Ok(false);
     }
-    let root = pack.schema();
-    // A very long name, or one of very many, has no column in the pack but had one in the source.
-    let has_entries = root.rest().is_some() || root.data_type() == DataType::Map;
-    let recovered = match names {
-        None if has_entries && !source.is_empty() => with_own_columns(request, source_names)?,
-        _ => None,
-    };
-    let names = names.or(recovered.as_deref());
-    let mut columns = Vec::new();
-    for mut selected in select(pack, names, Purpose::File)? {
-        let mixed = match request.json_text {
-            true => None,
-            false => text::settle(pack, &mut selected, request.rows.clone())?,
-        };
-        columns.push(Natural { field: selected.column.arrow, mixed });
-    }
-    Ok((columns, names.is_none() && !has_columns(root)))
-}
-
-/// `names` and then the pack's other columns, if those are exactly the fields that rows have.
-fn with_own_columns(
-    request: &Request,
-    mut names: Vec<String>,
-) -> dspack::Result<Option<Vec<String>>> {
-    let own = request.pack.schema().fields().map(|field| field.name());
-    names.extend(own.filter(|name| request.source.find(name).is_none()).map(String::from));
-    for row in request.pack.iter() {
-        let keys = row?.as_object().into_iter().flatten().map(|entry| Ok(entry?.0));
-        let keys: Vec<Value> = keys.collect::<dspack::Result<_>>()?;
-        if !keys.iter().map(Value::as_str).eq(names.iter().map(|name| Some(&**name))) {
-            return Ok(None);
+    let known: HashSet<_> = names.iter().cloned().collect();
+    names.extend(view.field_names()?.into_iter().filter(|name| !known.contains(name)));
+    for index in 0..view.len() {
+        let row = view.resolve(index)?;
+        if !row.fields()?.iter().map(|it| it.0.as_str()).eq(names.iter().map(|it| Some(&**it))) {
+            return Ok(false);
         }
     }
-    Ok(Some(names))
+    Ok(true)
 }
 
 struct Chooser<'a, 'p, O> {
     request: &'a Request<'p>,
     observer: &'a O,
-    is_value: bool,
 }
 
 impl<O: Observer> Chooser<'_, '_, O> {
-    fn column(&self, natural: &FieldRef) -> Result<Builder, O::Error> {
+    fn column(&self, selected: &Selected) -> Result<Builder, O::Error> {
+        let natural = &selected.column.arrow;
         let source = self.request.source.find(natural.name());
-        let source = source.filter(|_| !self.is_value && !is_rest(natural)).map(|(_, it)| &**it);
+        let source = source.filter(|_| selected.source == Source::Field).map(|(_, it)| &**it);
         let source =
             source.into_iter().flat_map(|it| [(it.clone(), false), (unencoded(it), false)]);
         let mut candidates: Vec<_> = source.chain([((**natural).clone(), true)]).collect();
@@ -109,7 +103,8 @@ impl<O: Observer> Chooser<'_, '_, O> {
             let field = if self.request.for_parquet { for_parquet(&field) } else { Some(field) };
             let Some(field) = field.filter(|_| chosen.is_none()) else { continue };
             let is_certain = is_own && field == **natural || holds_all_of(&field, natural);
-            chosen = self.attempt(Arc::new(field), is_own, is_certain)?;
+            let is_certain = is_certain && !selected.is_promoted;
+            chosen = self.attempt(Arc::new(field), selected.source, is_own, is_certain)?;
         }
         let chosen = match chosen {
             Some(chosen) => chosen,
@@ -131,6 +126,7 @@ impl<O: Observer> Chooser<'_, '_, O> {
     fn attempt(
         &self,
         field: FieldRef,
+        source: Source,
         is_own: bool,
         is_certain: bool,
     ) -> Result<Option<Builder>, O::Error> {
@@ -143,7 +139,9 @@ impl<O: Observer> Chooser<'_, '_, O> {
             Ok(column) => column,
             Err(error) => return unless_misfit(error),
         };
-        let mut trial = Export::of(self.request, vec![column], Others::Ignored, self.is_value);
+        let &Request { view, ref rows, .. } = self.request;
+        let root = Builder::table(vec![column], Others::Ignored, false);
+        let mut trial = Export { view, rows: rows.clone(), root, is_value: source == Source::Row };
         loop {
             self.observer.check()?;
             let filled = trial.fill(Tally { is_trial: true, ..Tally::default() }, |_, _| Ok(()));

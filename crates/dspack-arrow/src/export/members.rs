@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_schema::{DataType as Arrow, Field, UnionMode};
-use dspack::{FieldPath, Object, Result, Value};
+use dspack::{FieldPath, Result, Value};
+use dspack_set::Row;
 
 use super::Change;
 use super::builder::{Builder, Kind, Tally};
-use crate::plan::TYPE_KEY;
+use crate::plan::is_rest;
 use crate::types::{Sort, sort};
 
 /// What becomes of an object's fields that are no members.
@@ -30,10 +31,6 @@ pub(super) struct Members {
 struct Seen {
     absent: bool,
     null: bool,
-}
-
-pub(super) fn is_rest(field: &Field) -> bool {
-    field.metadata().get(TYPE_KEY).is_some_and(|mark| mark == "rest")
 }
 
 impl Members {
@@ -77,27 +74,35 @@ impl Builder {
     }
 
     /// A table has no place to say that a row is null, or is not an object.
-    pub(super) fn push_row(&mut self, row: Value, tally: &mut Tally) -> Result<()> {
-        if let Value::Object(_) = row {
-            return self.push(row, tally);
+    pub(super) fn push_row(&mut self, row: &Row, tally: &mut Tally) -> Result<()> {
+        let is_object = row.source()?.as_object().is_some() || row.places().count() > 1;
+        match (&mut self.kind, row.as_stored()?) {
+            _ if !is_object => {
+                self.note(Change::NullRow, tally);
+                self.children.iter_mut().try_for_each(|column| column.push(Value::Null, tally))?;
+            }
+            (Kind::Struct(Members { seen, others: Others::Ignored, .. }), _) => {
+                for (column, seen) in self.children.iter_mut().zip(seen) {
+                    seen.push(column, row.get(column.field.name())?, tally)?;
+                }
+            }
+            (_, Some(Value::Object(object))) => self.push_members(object.iter(), tally)?,
+            _ => self.push_members(row.fields()?.into_iter().map(Ok), tally)?,
         }
-        self.note(Change::NullRow, tally);
-        self.children.iter_mut().try_for_each(|column| column.push(Value::Null, tally))?;
         self.end_slot(true, tally);
         Ok(())
     }
 
-    pub(super) fn push_members(&mut self, object: Object, tally: &mut Tally) -> Result<()> {
+    pub(super) fn push_members<'a>(
+        &mut self,
+        object: impl Iterator<Item = Result<(Value<'a>, Value<'a>)>>,
+        tally: &mut Tally,
+    ) -> Result<()> {
         let slot = self.len();
-        let Kind::Struct(Members { by_name, seen, others }) = &mut self.kind else {
+        let Kind::Struct(Members { by_name, seen, .. }) = &mut self.kind else {
             return Err(self.misfit("an object"));
         };
         let (members, rest) = self.children.split_at_mut(seen.len());
-        if *others == Others::Ignored {
-            let mut members = members.iter_mut().zip(seen);
-            return members
-                .try_for_each(|(it, seen)| seen.push(it, object.get(it.field.name())?, tally));
-        }
         let (mut next, mut is_in_order, mut rare) = (0, true, Vec::new());
         for entry in object {
             let (key, value) = entry?;

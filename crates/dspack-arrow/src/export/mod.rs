@@ -16,11 +16,12 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use arrow_array::{ArrayRef, make_array};
-use arrow_schema::{DataType as Arrow, Fields};
-use dspack::{Object, Pack, Value};
+use arrow_data::ArrayData;
+use arrow_schema::{DataType as Arrow, FieldRef, Fields};
+use dspack::{Object, Value};
+use dspack_set::{Row, View};
 
-use self::builder::{Builder, Tally};
-use self::members::Others;
+use self::builder::{Builder, Plan, Tally};
 use crate::MixedText;
 
 /// Few enough for run ends of 16 bits.
@@ -30,11 +31,9 @@ const BATCH_BYTES: usize = 8 << 20;
 
 /// What to export.
 pub struct Request<'a> {
-    /// Where the rows are.
-    pub pack: &'a Pack,
-    /// The top-level fields, if not all.
-    pub names: Option<&'a [String]>,
-    /// Which rows.
+    /// The rows and fields.
+    pub view: &'a View,
+    /// Which of its rows.
     pub rows: Range<usize>,
     /// The columns of the pack's source. Each is used if it holds the values.
     pub source: Fields,
@@ -95,11 +94,11 @@ pub trait Observer {
 
 /// The batches of one export.
 pub struct Export<'a> {
-    pack: &'a Pack,
+    view: &'a View,
     rows: Range<usize>,
     /// A struct of the columns.
     root: Builder,
-    /// Rows are not objects, and make the one column.
+    /// Rows are not objects, and make the first column.
     is_value: bool,
 }
 
@@ -107,13 +106,6 @@ impl<'a> Export<'a> {
     /// Chooses the columns' types, for which it may read the rows.
     pub fn new<O: Observer>(request: &Request<'a>, observer: &O) -> Result<Self, O::Error> {
         choose::columns(request, observer)
-    }
-
-    fn of(request: &Request<'a>, columns: Vec<Builder>, others: Others, is_value: bool) -> Self {
-        // A source that was exported from a pack may have a `$rest` that is an ordinary column.
-        let may_have_rest = others == Others::Kept && request.pack.schema().rest().is_some();
-        let root = Builder::table(columns, others, may_have_rest);
-        Self { pack: request.pack, rows: request.rows.clone(), root, is_value }
     }
 
     /// The columns.
@@ -148,17 +140,34 @@ impl<'a> Export<'a> {
             && tally.bytes < BATCH_BYTES
             && let Some(row) = self.rows.next()
         {
-            self.push(self.pack.schema().value(row)?, &mut tally)?;
+            self.push(&self.view.resolve(row)?, &mut tally)?;
             tally.changes.drain(..).try_for_each(|change| report(row, change))?;
             len += 1;
         }
         Ok(len)
     }
 
-    fn push(&mut self, row: Value, tally: &mut Tally) -> dspack::Result<()> {
-        match self.root.children.first_mut().filter(|_| self.is_value) {
-            Some(column) => column.push(row, tally),
-            None => self.root.push_row(row, tally),
+    fn push(&mut self, row: &Row, tally: &mut Tally) -> dspack::Result<()> {
+        let Some((whole, joined)) = self.root.children.split_first_mut().filter(|_| self.is_value)
+        else {
+            return self.root.push_row(row, tally);
+        };
+        whole.push(row.source()?, tally)?;
+        let mut joined = joined.iter_mut();
+        joined.try_for_each(|it| it.push(row.get(it.field.name())?.unwrap_or(Value::Null), tally))
+    }
+}
+
+/// Copies values into an array of a type that was planned for them.
+pub(crate) fn array(field: &FieldRef, values: Vec<Value>) -> dspack::Result<ArrayData> {
+    let plan = Plan { is_own: true, dictionaries: None };
+    let mut builder = Builder::new(field.clone(), [field.name().as_str()].into(), plan)?;
+    let mut tally = Tally::default();
+    for value in values {
+        builder.push(value, &mut tally)?;
+        if tally.changes.drain(..).any(|(_, change)| change == Change::UncutSegment) {
+            return Err(builder.misfit("a segment of a recording that does not decode"));
         }
     }
+    builder.finish()
 }

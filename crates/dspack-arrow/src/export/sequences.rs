@@ -53,7 +53,8 @@ impl Builder {
         }
         match (dtype, form.dtype) {
             (DType::BF16, DType::F32) => self.note(Change::Widened, tally),
-            (found, wanted) if found == wanted => {}
+            // Another part's tensors may be wider. Each element is checked to fit.
+            (found, wanted) if found == wanted || found.width() < wanted.width() => {}
             _ => return Err(self.misfit(format!("a tensor of {dtype}"))),
         }
         let numbers = |list: &mut Self, dtype, bytes: &[u8], tally: &mut Tally| {
@@ -70,6 +71,23 @@ impl Builder {
                 Ok(())
             }
             _ => Err(self.misfit(format!("a tensor of shape {shape:?}"))),
+        }
+    }
+
+    /// Adds `count` slots of fixed-size lists, one inside the other, around these numbers.
+    pub(super) fn push_nested(
+        &mut self,
+        dtype: DType,
+        bytes: &[u8],
+        count: usize,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        match (self.field.data_type(), &mut *self.children) {
+            (&Arrow::FixedSizeList(_, size), [items]) => {
+                self.nulls.append_n_non_nulls(count);
+                items.push_nested(dtype, bytes, count * size as usize, tally)
+            }
+            _ => self.push_numbers(dtype, bytes, tally),
         }
     }
 

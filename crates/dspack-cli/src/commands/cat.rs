@@ -4,10 +4,11 @@ use std::io::Write;
 use std::ops::Range;
 use std::str::FromStr;
 
-use dspack::{FieldPath, Value};
+use dspack::FieldPath;
 use dspack_common::json::Json;
+use dspack_set::Row;
 
-use super::packs::{Packs, check_field_of_set};
+use super::packs::Packs;
 use crate::failure::Result;
 use crate::terminal;
 
@@ -66,21 +67,20 @@ impl Slice {
 
 impl Cat {
     pub fn run(self) -> Result {
-        let set = self.packs.open()?;
+        let view = self.packs.view()?;
         let mut fields: Vec<(&str, FieldPath)> = Vec::new();
         for name in &self.fields {
             if !fields.iter().any(|(known, _)| known == name) {
-                check_field_of_set(&set, &name.into())?;
+                view.require_path(&name.into())?;
                 fields.push((name, name.into()));
             }
         }
         let (mut out, mut json) = (terminal::stdout(), Json::new(self.hex));
-        for row in self.rows.unwrap_or_default().of(set.len()) {
-            let (pack, row) = set.get(row)?;
-            let row = pack.schema().value(row)?;
+        for index in self.rows.unwrap_or_default().of(view.len()) {
+            let row = view.resolve(index)?;
             match fields.is_empty() {
-                true => json.value(row)?,
-                false => json.object(|json| select(json, row, &fields))?,
+                true => json.value(row.source()?)?,
+                false => json.object(|json| select(json, &row, &fields))?,
             }
             json.end_line(&mut out)?;
         }
@@ -89,7 +89,7 @@ impl Cat {
 }
 
 /// A field that the row does not have stays absent.
-fn select(json: &mut Json, row: Value, fields: &[(&str, FieldPath)]) -> dspack::Result<()> {
+fn select(json: &mut Json, row: &Row, fields: &[(&str, FieldPath)]) -> dspack::Result<()> {
     for (name, path) in fields {
         if let Some(value) = row.at(path)? {
             json.name(name);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::builder::{PossibleValue, PossibleValuesParser};
-use dspack_export::{ErrorKind, Options, export, export_view, formats};
+use dspack_export::{ErrorKind, Options, export_view, formats};
 
 use super::cat::Slice;
 use super::packs::Packs;
@@ -67,10 +67,10 @@ fn format_names() -> PossibleValuesParser {
 
 impl Export {
     pub fn run(self) -> Result {
-        let set = self.packs.open()?;
+        let view = self.packs.view()?;
         let mut options = Options::default();
         options.format = self.to;
-        options.rows = self.rows.map(|rows| rows.of(set.len()));
+        options.rows = self.rows.map(|rows| rows.of(view.len()));
         options.fields = self.fields;
         options.lossy = self.lossy;
         options.keep_formulas = self.keep_formulas;
@@ -82,10 +82,7 @@ impl Export {
         // A pipe leaves nothing to clean up, and a write to it may block for ever.
         let signals = (!is_piped).then(|| Signals::cancel_through(&progress.cancel_flag()));
         let status = || Status { step: "writing", ..Status::of(progress) };
-        let work = || match set.as_pack() {
-            Some(pack) => export(pack, &self.output, &options),
-            None => export_view(&set.clone().into(), &self.output, &options),
-        };
+        let work = || export_view(&view, &self.output, &options);
         let summary = watch(self.quiet || is_piped, status, work).map_err(|error| {
             match (signals.and_then(|signals| signals.received()), error.kind()) {
                 (Some(signal), _) => Failure::interrupted(signal),

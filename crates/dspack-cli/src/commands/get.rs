@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use dspack::{ErrorKind, FieldPath, Key, Payload, Value};
 use dspack_common::json::Json;
 use dspack_media::decode::{AudioDecoder, segment_of};
-use dspack_set::PackSet;
+use dspack_set::{PackSet, View, table_of};
 
-use super::packs::{self, check_field_of_set};
+use super::packs;
 use crate::failure::{Failure, Result};
 use crate::{terminal, units};
 
@@ -54,15 +54,16 @@ impl Get {
     pub fn run(self) -> Result {
         let set = packs::open(std::slice::from_ref(&self.pack), self.allow_missing)?;
         let path = self.field.as_ref().map(FieldPath::from).unwrap_or_default();
-        check_field_of_set(&set, &path)?;
+        let view = View::from(set.clone());
+        view.require_path(&path)?;
         let rows = match &self.by_key {
             Some(key) => self.rows_of_key(&set, key)?,
             None => vec![self.numbered_row(&set, self.row.unwrap_or(0))?],
         };
         let (mut out, mut json) = (terminal::stdout(), Json::new(self.hex));
         for &row in &rows {
-            let (pack, within) = set.get(row)?;
-            let value = pack.row(within)?.at(&path)?.ok_or_else(|| {
+            let resolved = view.resolve(row)?;
+            let value = resolved.at(&path)?.ok_or_else(|| {
                 Failure::data(format!("row {row} of `{}` has no `{path}`", self.pack.display()))
             })?;
             match value {
@@ -132,7 +133,7 @@ impl Get {
         let name = self.pack.display();
         let failure = Failure::data(format!("no row of `{name}` has the `{field}` {text:?}"));
         let pack = set.part(set.locate(0).map_or(0, |(part, _)| part))?;
-        let table = table.map_or_else(|| pack.primary_key(), |name| pack.key_table(name))?;
+        let table = table_of(&pack, table)?;
         let nearest = table.range(Key::from(text)..)?.next().or_else(|| table.iter().next_back());
         Err(match nearest.transpose()? {
             Some((key, _)) => failure.with_hint(format!("a key that it does have is {key:?}")),

@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use dspack::{DataType, FieldPath, Pack};
-use dspack_set::{OpenOptions, PackSet};
+use dspack_set::{OpenOptions, PackSet, View};
 
 use crate::failure::Result;
 
@@ -20,6 +19,10 @@ pub(super) struct Packs {
 impl Packs {
     pub fn open(&self) -> Result<PackSet> {
         open(&self.paths, self.allow_missing)
+    }
+
+    pub fn view(&self) -> Result<View> {
+        self.open().map(View::from)
     }
 
     /// For a heading.
@@ -45,33 +48,4 @@ pub(super) fn open(paths: &[PathBuf], allow_missing: bool) -> Result<PackSet> {
         [only] => options.open(only)?,
         _ => options.open_all(paths)?,
     })
-}
-
-/// Fails if the schemas show that no row has this field.
-pub(super) fn check_field_of_set(set: &PackSet, path: &FieldPath) -> Result {
-    let mut failure = None;
-    for pack in set.parts() {
-        let pack = pack?;
-        match check_field(&pack, path) {
-            Ok(()) if pack.is_empty() => {}
-            Ok(()) => return Ok(()),
-            Err(error) => failure = failure.or(Some(error)),
-        }
-    }
-    failure.map_or(Ok(()), Err)
-}
-
-/// Fails if the schema shows that no row has this field.
-fn check_field(pack: &Pack, path: &FieldPath) -> Result {
-    let mut field = pack.schema();
-    for name in path.segments() {
-        let has_hidden_parts = field.rest().is_some()
-            || matches!(field.data_type(), DataType::List | DataType::Map | DataType::Any);
-        match field.field(name) {
-            Some(child) => field = child,
-            None if has_hidden_parts || pack.is_empty() => break,
-            None => field = pack.field(path)?,
-        }
-    }
-    Ok(())
 }

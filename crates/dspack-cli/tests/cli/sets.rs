@@ -56,9 +56,12 @@ fn a_set_exports_and_merges_as_the_pack_of_all_its_rows() {
         scratch.run(&format!("merge {packs} -o again.dspack --overwrite")).ok();
         assert!(scratch.read("again.dspack") == scratch.read("all.dspack"), "{packs}");
     }
-    for options in
-        ["--to jsonl", "--to parquet", "--to csv --fields late,n", "--to webdataset --rows 2:"]
-    {
+    for options in [
+        "--to jsonl",
+        "--to parquet --json-text",
+        "--to csv --fields late,n",
+        "--to webdataset --rows 2:",
+    ] {
         let [set, pack] = ["parts", "all.dspack"]
             .map(|it| scratch.run(&format!("export {it} -o - {options}")).ok());
         assert!(set.stdout == pack.stdout, "{options}");

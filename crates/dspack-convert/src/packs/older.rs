@@ -8,7 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use dspack::Pack;
-use dspack_set::listing::older_folder;
+use dspack_set::older_folder;
 use dspack_write::series::{Series, keep_in_place, sync_file, sync_folder};
 
 use crate::Result;

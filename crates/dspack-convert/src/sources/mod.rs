@@ -28,6 +28,7 @@ mod tar;
 mod webdataset;
 mod zip;
 
+use dspack::FieldPath;
 use dspack_write::Key;
 
 use crate::context::Context;
@@ -75,9 +76,11 @@ pub fn formats() -> &'static [Format] {
     FORMATS
 }
 
-/// A format's own key, if a pack's key table names only one of its fields.
-pub(crate) fn key_of_several_fields(format: &str) -> Option<Key> {
-    (format == oggzip::FORMAT.name).then(oggzip::key)
+/// Whether key tables of these names may hold the same key. An OggZip's is the first of two fields
+/// that a row has, and its table is named after the first that is in use.
+pub(crate) fn are_one_key(names: [&Option<FieldPath>; 2]) -> bool {
+    let fields = oggzip::key().fields;
+    names.into_iter().all(|name| name.as_ref().is_some_and(|name| fields.contains(name)))
 }
 
 /// One way to read sources as rows.

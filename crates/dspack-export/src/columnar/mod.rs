@@ -10,7 +10,7 @@ use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_ipc::convert::try_schema_from_ipc_buffer;
 use arrow_ipc::writer::FileWriter;
 use arrow_schema::{ArrowError, DataType, Fields, Metadata, Schema, SchemaRef};
-use dspack::{Object, Pack, Value, quote};
+use dspack::{Object, Value, quote};
 use dspack_arrow::MixedText;
 use dspack_arrow::export::{Change, Export, Observer, Request};
 use dspack_common::arrow_metadata::{DICTIONARIES, SCHEMA, is_reserved};
@@ -61,10 +61,11 @@ struct BatchReader<'a> {
 
 impl<'a> BatchReader<'a> {
     fn new(task: &'a Task<'a>, for_parquet: bool) -> Result<Self> {
-        let (pack, names, rows) = (task.pack, task.fields, task.rows.clone());
-        let (source, dictionaries) = source_schema(pack)?;
+        let (source, dictionaries) = source_schema(&task.metadata)?;
+        let rows = task.rows.clone();
         let json_text = task.options.json_text;
-        let request = Request { pack, names, rows, source, dictionaries, for_parquet, json_text };
+        let request =
+            Request { view: task.view, rows, source, dictionaries, for_parquet, json_text };
         let export = Export::new(&request, task)?;
         let schema = Arc::new(Schema::new_with_metadata(export.fields(), metadata(task)?));
         Ok(Self { task, export, schema })
@@ -82,8 +83,7 @@ impl<'a> BatchReader<'a> {
 
 /// The columns and dictionaries of the pack's source. They are only hints, so a schema that does not
 /// parse counts as none.
-fn source_schema(pack: &Pack) -> Result<(Fields, Option<Object<'_>>)> {
-    let metadata = pack.metadata()?;
+fn source_schema(metadata: &dspack_set::Metadata) -> Result<(Fields, Option<Object<'_>>)> {
     let bytes = metadata.get(SCHEMA)?.and_then(|it| it.as_payload()).map(|it| it.to_vec());
     let parse = |bytes: Vec<u8>| unless_it_panics(|| try_schema_from_ipc_buffer(&bytes))?.ok();
     let fields = bytes.transpose()?.and_then(parse).map_or_else(Fields::empty, |it| it.fields);
@@ -93,12 +93,11 @@ fn source_schema(pack: &Pack) -> Result<(Fields, Option<Object<'_>>)> {
 /// A schema's metadata is text.
 fn metadata(task: &Task) -> Result<Metadata> {
     let (mut metadata, mut as_json) = (Metadata::default(), Vec::new());
-    for entry in task.pack.metadata()? {
-        match entry? {
-            (Value::Str(name), _) if is_reserved(name) => {}
-            (Value::Str(name), Value::Str(text)) => drop(metadata.insert(name, text)),
+    for entry in task.metadata.entries()? {
+        match entry {
+            (name, _) if is_reserved(name) => {}
+            (name, Value::Str(text)) => drop(metadata.insert(name, text)),
             (name, value) => {
-                let name = name.as_str().unwrap_or_default();
                 metadata.insert(name, json::to_string(value)?);
                 as_json.push(name);
             }
@@ -121,7 +120,7 @@ impl Observer for Task<'_> {
             Change::NullRow => return self.lose(place, &NULL_ROW),
             Change::UncutSegment => return self.lose(place, &segment::UNCUT),
             Change::QuotedText if !self.options.json_text => {
-                return Err(needs_json_text(self, place, "strings"));
+                return Err(needs_json_text(place, "strings"));
             }
             Change::Segment => segment::AS_WAV,
             Change::Json | Change::QuotedText => {
@@ -146,7 +145,7 @@ impl Observer for Task<'_> {
         let field = &mixed.field.to_string();
         let first = Place { row: self.rows.start, field };
         let forcing = Place { row: first.row + mixed.position(), field };
-        needs_json_text(self, forcing, &mixed.found(self.shown(first).row))
+        needs_json_text(forcing, &mixed.found(first.row))
     }
 
     fn check(&self) -> Result<()> {
@@ -154,12 +153,12 @@ impl Observer for Task<'_> {
     }
 }
 
-fn needs_json_text(task: &Task, place: Place, found: &str) -> Error {
+fn needs_json_text(place: Place, found: &str) -> Error {
     let cause = format!(
         "the field has {found}, which fits no column type, and JSON text would put quotes around \
          its strings"
     );
-    Error::data(cause).at(task.shown(place)).with_hint(JSON_TEXT_HINT)
+    Error::data(cause).at(place).with_hint(JSON_TEXT_HINT)
 }
 
 /// The library wraps the errors of the output, which may be ours.

@@ -96,8 +96,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("empty.dspack");
         dspack_write::Writer::create(&path, Default::default()).unwrap().finish().unwrap();
-        let (pack, options) = (dspack::Pack::open(&path).unwrap(), Options::default());
-        let task = Task::new(&pack, None, &path, &options);
+        let view = dspack::Pack::open(&path).unwrap().into();
+        let options = Options::default();
+        let task = Task::new(&view, &path, &options).unwrap();
         for slots in [FIRST_SLOTS, 2 * MAX_SLOTS_IN_MEMORY] {
             let mut table = HashTable::with_slots(&task, slots).unwrap();
             let mut random = fastrand::Rng::with_seed(1);

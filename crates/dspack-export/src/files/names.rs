@@ -1,11 +1,15 @@
 //! Giving each file of an export a path that is safe and that no other file has.
 
-use dspack::{Location, Payload, quote};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use dspack::{Location, Pack, Payload, quote};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 use super::hash_table::HashTable;
 use super::path;
 use crate::sinks::Kind;
+use crate::stream::each_piece;
 use crate::{Loss, Place, Result, Task};
 
 const UNSAFE: Loss = Loss {
@@ -27,6 +31,8 @@ const UNIQUE: u128 = u128::MAX - 1;
 /// Bytes up to this length lie in some columns with a location, and in others without.
 const HASHED_BYTES: usize = 64;
 const OFFSET_BITS: u32 = 48;
+/// So many payloads of a set are remembered, so that a recording is not hashed for each segment.
+const MOST_HASHES: usize = 1 << 16;
 
 pub(super) struct UniquePaths<'a> {
     task: &'a Task<'a>,
@@ -36,6 +42,8 @@ pub(super) struct UniquePaths<'a> {
     table: HashTable<'a>,
     /// The hash of the latest file's folder, which is in the table.
     folder: u128,
+    /// Of recent payloads, by their row's packs, their field and their location.
+    hashes: HashMap<(Vec<usize>, String, [u8; 16]), u128>,
 }
 
 /// Where a file goes.
@@ -66,7 +74,14 @@ pub(super) fn safe(task: &Task, place: Place, wanted: &[u8], kind: Kind) -> Resu
 
 impl<'a> UniquePaths<'a> {
     pub fn new(task: &'a Task, kind: Kind) -> Result<Self> {
-        Ok(Self { task, kind, allows_repeats: false, table: HashTable::new(task)?, folder: 0 })
+        Ok(Self {
+            task,
+            kind,
+            allows_repeats: false,
+            table: HashTable::new(task)?,
+            folder: 0,
+            hashes: HashMap::new(),
+        })
     }
 
     /// Finds the path for a file that is wanted at `wanted`.
@@ -77,7 +92,7 @@ impl<'a> UniquePaths<'a> {
         content: Option<Payload>,
     ) -> Result<AssignedPath> {
         let mut path = safe(self.task, place, wanted, self.kind)?;
-        let identity = content.map_or(Ok(UNIQUE), |payload| self.identity(payload))?;
+        let identity = content.map_or(Ok(UNIQUE), |payload| self.identity(place, payload))?;
         let mut found = self.insert(&path, identity)?;
         if self.allows_repeats && matches!(found, Collision::SameContent | Collision::OtherFile) {
             self.task.change(place, REPEATED);
@@ -94,7 +109,7 @@ impl<'a> UniquePaths<'a> {
             path = path::parts(&path).collect::<Vec<_>>().join(&b'_');
         }
         loop {
-            path = path::numbered(&path, self.task.shown(place).row);
+            path = path::numbered(&path, place.row);
             if matches!(self.insert(&path, identity)?, Collision::None) {
                 return Ok(AssignedPath { path, is_new: true });
             }
@@ -104,26 +119,50 @@ impl<'a> UniquePaths<'a> {
     /// The first row that this field's payload was seen in. Segments share their recording.
     pub fn first_row_with(&mut self, place: Place, payload: Payload) -> Result<usize> {
         let hash = xxh3_128(
-            &[b"/", &self.identity(payload)?.to_le_bytes()[..], place.field.as_bytes()].concat(),
+            &[b"/", &self.identity(place, payload)?.to_le_bytes()[..], place.field.as_bytes()]
+                .concat(),
         );
         Ok(self.table.get_or_insert(hash, place.row as u128)?.map_or(place.row, |row| row as usize))
     }
 
-    /// A long payload's location, of which no byte is read. Others give a hash, in the bits above
-    /// a location's offset: no payload lies at offset 0.
-    fn identity(&self, payload: Payload) -> Result<u128> {
-        Ok(match payload.location().filter(|_| payload.len() > HASHED_BYTES) {
-            Some(location) => u128::from_le_bytes(location.to_bytes()),
-            None => payload.with_bytes(xxh3_128)? << OFFSET_BITS,
-        })
+    /// In a single pack a long payload's location, of which no byte is read. Others give a hash, in
+    /// the bits above a location's offset: no payload lies at offset 0.
+    fn identity(&mut self, place: Place, payload: Payload) -> Result<u128> {
+        let Some(location) = payload.location().filter(|_| payload.len() > HASHED_BYTES) else {
+            return Ok(payload.with_bytes(xxh3_128)? << OFFSET_BITS);
+        };
+        if self.only_pack().is_some() {
+            return Ok(u128::from_le_bytes(location.to_bytes()));
+        }
+        let row = self.task.view.resolve(place.row)?;
+        let packs = row.places().map(|(pack, _)| pack.instance()).collect();
+        if self.hashes.len() == MOST_HASHES {
+            self.hashes.clear();
+        }
+        match self.hashes.entry((packs, place.field.to_owned(), location.to_bytes())) {
+            Entry::Occupied(known) => Ok(*known.get()),
+            Entry::Vacant(new) => {
+                let mut hasher = Xxh3Default::new();
+                each_piece(payload, |piece| {
+                    hasher.update(piece);
+                    Ok(())
+                })?;
+                Ok(*new.insert(hasher.digest128() << OFFSET_BITS))
+            }
+        }
+    }
+
+    fn only_pack(&self) -> Option<&'a Pack> {
+        self.task.view.set(0).as_pack().filter(|_| self.task.view.sides().len() == 1)
     }
 
     fn has_same_content(&self, a: u128, b: u128) -> Result<bool> {
         let is_location = |identity: u128| identity.trailing_zeros() < OFFSET_BITS;
-        if a == UNIQUE || b == UNIQUE || a == b || !is_location(a) || !is_location(b) {
+        let are_places = a != b && [a, b].into_iter().all(|it| it != UNIQUE && is_location(it));
+        let Some(pack) = self.only_pack().filter(|_| are_places) else {
             return Ok(a == b && a != UNIQUE);
-        }
-        let payload = |it: u128| self.task.pack.payload_at(Location::from_bytes(it.to_le_bytes()));
+        };
+        let payload = |it: u128| pack.payload_at(Location::from_bytes(it.to_le_bytes()));
         let (a, b) = (payload(a)?, payload(b)?);
         Ok(a.len() == b.len() && a.as_bytes()? == b.as_bytes()?)
     }

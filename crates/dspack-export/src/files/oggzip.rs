@@ -64,7 +64,7 @@ impl OggZipWriter<'_, '_> {
         let audio = self.take_audio(row, fields)?;
         let get = |name| position(fields, name).map(|index| fields[index].1);
         if get("text").and_then(text_of).is_none() {
-            return Err(missing(self.task, place("text"), "a string"));
+            return Err(missing(place("text"), "a string"));
         }
         let (file, seq_name);
         let mut entry = fields.clone();
@@ -82,7 +82,7 @@ impl OggZipWriter<'_, '_> {
             }
             (Some(Value::Int(_) | Value::Float(_)), _) => {}
             (None, Some(seconds)) => set("duration", Value::Float(seconds)),
-            _ => return Err(missing(self.task, place("duration"), "a number")),
+            _ => return Err(missing(place("duration"), "a number")),
         }
         if get("seq_name").is_none() && get("file").is_none() {
             seq_name = self.seq_name(row)?;
@@ -95,9 +95,9 @@ impl OggZipWriter<'_, '_> {
             }
             let wanted = match get("file") {
                 _ if wav.is_some() => format!("{}.wav", self.task.numbered(row)).into_bytes(),
-                Some(file) => text_of(file)
-                    .ok_or_else(|| missing(self.task, place("file"), "a string"))?
-                    .into(),
+                Some(file) => {
+                    text_of(file).ok_or_else(|| missing(place("file"), "a string"))?.into()
+                }
                 None => {
                     let number =
                         self.task.numbered(self.names.first_row_with(place("audio"), audio)?);
@@ -136,8 +136,8 @@ impl OggZipWriter<'_, '_> {
 
     /// The row's key, or else its number.
     fn seq_name(&self, row: usize) -> Result<Vec<u8>> {
-        let key = self.task.pack.primary_key().ok().map(|table| table.key_of(row)).transpose()?;
-        Ok(match key.flatten() {
+        let resolved = self.task.view.resolve(row)?;
+        Ok(match resolved.key()? {
             Some(Key::Text(text)) => text.into(),
             Some(Key::Int(number)) => number.to_string().into(),
             _ => self.task.numbered(row).into(),
@@ -150,8 +150,8 @@ fn seconds(audio: Payload) -> Option<f64> {
     Some(audio.attribute("frames")? as f64 / rate as f64)
 }
 
-fn missing(task: &Task, place: Place, what: &str) -> Error {
+fn missing(place: Place, what: &str) -> Error {
     Error::data(format!("RETURNN needs {what} here"))
-        .at(task.shown(place))
+        .at(place)
         .with_hint("give the rows this field, or export them with `--to zip`")
 }

@@ -30,7 +30,7 @@ const SAME_KEY: Loss = Loss {
 };
 
 pub(super) fn write(task: &Task, sink: &mut dyn Sink) -> Result<()> {
-    let last_dot = task.pack.recipe()?.get("last_dot")?.is_some();
+    let last_dot = task.view.set(0).recipe_entry("last_dot")?.is_some();
     let names =
         (sink.kind() == Kind::Folder).then(|| UniquePaths::new(task, Kind::Folder)).transpose()?;
     let mut samples =
@@ -123,7 +123,7 @@ impl SampleWriter<'_, '_> {
             name = names.assign(place, &name, None)?.path;
         } else if name.strip_suffix(&ANY_FIELD[1..]) == Some(&self.key) {
             self.task.lose(place, &SAME_KEY)?;
-            name = path::numbered(&name, self.task.shown(place).row);
+            name = path::numbered(&name, place.row);
         }
         name.truncate(name.len() - ANY_FIELD.len() + 1);
         self.key = name;
@@ -150,12 +150,12 @@ impl SampleWriter<'_, '_> {
         let name = [&self.key[..], &field].concat();
         if !is_valid(&field) {
             return Err(Error::data(format!("a file cannot be called {}", shown(&name)))
-                .at(self.task.shown(place))
+                .at(place)
                 .with_hint("leave the field out with `--fields`"));
         }
         if !self.written.insert(field) {
             return Err(Error::data(format!("another field is written as {} too", shown(&name)))
-                .at(self.task.shown(place))
+                .at(place)
                 .with_hint("leave one of them out with `--fields`"));
         }
         self.sink.add(&name, content)

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{BufWriter, Write};
 
-use dspack::{Payload, Value};
+use dspack::{OwnedValue, Payload, Value};
 
 use super::names::UniquePaths;
 use super::{extension, npy_header, path, position, text_of, text_value};
@@ -72,15 +72,19 @@ fn path_and_data<'a>(fields: &Fields<'a>) -> Option<(&'a [u8], Payload<'a>)> {
 }
 
 /// Whether the rows need no index, since they hold only a path and a content. An `imagefolder`'s
-/// labels are implied by the folders, if every class has an image.
+/// labels are implied by the folders, if every class has an image and the classes are sorted.
 fn holds_only_files(task: &Task) -> Result<bool> {
-    let classes = task.pack.metadata()?.get("classes")?.and_then(|classes| classes.as_list());
-    let has_labels = task.origin() == Some("imagefolder") && task.has_column("label");
+    let classes = task.metadata.get("classes")?.and_then(|classes| classes.as_list());
+    let has_labels = task.comes_from("imagefolder") && task.has_column("label");
+    let names = classes.into_iter().flatten().map(|name| name.ok().and_then(text_of));
+    if has_labels && !names.is_sorted() {
+        return Ok(false);
+    }
     let mut is_seen = vec![false; classes.filter(|_| has_labels).map_or(0, |it| it.len())];
-    let mut fields = Vec::new();
     for row in task.rows.clone() {
         task.options.progress.check()?;
-        task.read_fields(row, &mut fields)?;
+        let row = task.view.resolve(row)?;
+        let (fields, _) = task.fields_of(&row)?;
         if fields.len() != 2 + usize::from(has_labels) || path_and_data(&fields).is_none() {
             return Ok(false);
         }
@@ -97,15 +101,18 @@ fn holds_only_files(task: &Task) -> Result<bool> {
 }
 
 /// Pairs of a payload's field and the field with its path: those from `--embed`, then the formats'.
-fn path_fields<'a>(task: &Task<'a>) -> Result<Vec<(&'a str, &'a str)>> {
+fn path_fields(task: &Task) -> Result<Vec<(String, String)>> {
     let mut pairs = Vec::new();
-    for embed in task.pack.recipe()?.get("embed")?.and_then(|it| it.as_list()).into_iter().flatten()
-    {
-        let embed = embed?.as_list();
-        let text = |index| embed?.get(index).ok()??.as_str();
-        pairs.extend(text(1).zip(text(0)));
+    if let Some(OwnedValue::List(embeds)) = task.view.set(0).recipe_entry("embed")? {
+        for embed in embeds {
+            if let OwnedValue::List(pair) = embed
+                && let [OwnedValue::Str(namer), OwnedValue::Str(content)] = &pair[..]
+            {
+                pairs.push((content.clone(), namer.clone()));
+            }
+        }
     }
-    pairs.extend(PATH_FIELDS);
+    pairs.extend(PATH_FIELDS.map(|(content, path)| (content.into(), path.into())));
     Ok(pairs)
 }
 
@@ -123,7 +130,7 @@ struct TreeWriter<'a, 's> {
     task: &'a Task<'a>,
     sink: &'s mut dyn Sink,
     names: UniquePaths<'a>,
-    path_fields: Vec<(&'a str, &'a str)>,
+    path_fields: Vec<(String, String)>,
     /// The options that put the files back into the rows.
     embeds: BTreeSet<String>,
     has_segments: bool,
@@ -196,7 +203,7 @@ impl TreeWriter<'_, '_> {
         let range: Vec<_> = segment::range(payload)?.into_iter().map(named).collect();
         if let Some((name, _)) = range.iter().find(|(name, _)| position(fields, name).is_some()) {
             return Err(Error::data(format!("the segment's range needs the name `{name}`"))
-                .at(self.task.shown(place))
+                .at(place)
                 .with_hint("leave that field out with `--fields`"));
         }
         if !range.is_empty() {

@@ -17,7 +17,7 @@ const CLAIMED_BYTES: usize = 64 << 10;
 pub(super) fn whole(rows: &[Row<'_>], path: &FieldPath, room: &Room<'_>) -> Step<Column> {
     copy(rows, path, room, |pack, route, row| match route.column() {
         Some(field) => own_slot(pack, field, row),
-        None => own(pack, route.value(row)?),
+        None => copy_value(pack, route.value(row)?),
     })
 }
 
@@ -59,13 +59,13 @@ fn copy(
 /// A long text is copied from the file, and not through the map.
 fn own_slot(pack: &Pack, field: Field<'_>, slot: usize) -> dspack::Result<OwnedValue> {
     match field.is_long() {
-        true => field.with_value(slot, |value| own(pack, value))?,
-        false => own(pack, field.value(slot)?),
+        true => field.with_value(slot, |value| copy_value(pack, value))?,
+        false => copy_value(pack, field.value(slot)?),
     }
 }
 
 /// As `to_owned_value`, but the recording of a segment stays in its pack.
-fn own(pack: &Pack, value: Value<'_>) -> dspack::Result<OwnedValue> {
+pub fn copy_value(pack: &Pack, value: Value<'_>) -> dspack::Result<OwnedValue> {
     Ok(match value {
         Value::Bytes(payload) => own_bytes(pack, payload)?,
         Value::List(items) if items.numbers().is_some() => value.to_owned_value()?,
@@ -88,7 +88,7 @@ fn own_entries(
         if is_wanted(&key) {
             let value = match entry.slot() {
                 Some((field, slot)) => own_slot(pack, field, slot)?,
-                None => own(pack, entry.value()?)?,
+                None => copy_value(pack, entry.value()?)?,
             };
             entries.push((key.to_owned_value()?, value));
         }
@@ -105,7 +105,7 @@ fn own_items(pack: &Pack, list: List<'_>) -> dspack::Result<Vec<OwnedValue>> {
         return Ok(items);
     }
     for item in list {
-        items.push(own(pack, item?)?);
+        items.push(copy_value(pack, item?)?);
     }
     Ok(items)
 }

@@ -9,6 +9,7 @@ mod padded;
 
 use dspack::{DType, FieldPath, Number, Pack, Value};
 
+pub use self::lists::copy_value;
 use crate::decode::Decoded;
 use crate::error::{Step, misfit};
 use crate::located::Located;
@@ -80,7 +81,7 @@ fn each_route<'a>(
     let file = |row: &Row<'_>| row.located.at(path).0.instance();
     for run in rows.chunk_by(|one, next| file(one) == file(next)) {
         let (pack, mut numbers) = (run[0].located.at(path).0, [0; PREFETCHED_ROWS]);
-        let route = Route::new(pack, path);
+        let route = Route::new(pack.schema(), path.segments());
         for window in run.chunks(PREFETCHED_ROWS) {
             for (number, row) in numbers.iter_mut().zip(window) {
                 *number = row.located.at(path).1.row;

@@ -124,7 +124,8 @@ pub(crate) fn row(plan: &Plan, pick: Pick, epoch: u64, room: &Room<'_>) -> Step<
     let located = Located::new(&plan.order, pick)?;
     let fields = plan.decoded.iter().map(|(path, decoder, layout)| {
         let (pack, pick) = located.at(path);
-        let value = Route::new(pack, path).value(pick.row).map_err(DecodeError::from);
+        let value = Route::new(pack.schema(), path.segments()).value(pick.row);
+        let value = value.map_err(DecodeError::from);
         let input = value.map(|value| Input { value, seed, layout, row: (pack, pick.row), room });
         let decoded = input.and_then(|input| decoder.decode(&input));
         room.check()?;

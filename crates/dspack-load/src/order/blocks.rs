@@ -2,7 +2,7 @@
 
 use super::Blocks;
 use super::mix::{below, key};
-use super::permutation::Permutation;
+use dspack_set::Permutation;
 
 /// The blocks are shuffled, and `lanes` of them are read side by side, a row of each in turn. Ranks
 /// take positions in turn too, so where their number divides `lanes`, no two read the same block.

@@ -1,19 +1,16 @@
 //! Reads the lengths of rows, from columns alone.
 
 use dspack::{Column, DataType, Logical, Pack, Payload, Value, choices, quote};
-use dspack_set::{PackSet, View};
+use dspack_set::{PackSet, Slice, View};
 
 use super::part::Parts;
 use super::{ByLength, Error, Pick, Result};
 
 /// Refuses a field that can have no length, as far as its type tells.
 pub(super) fn check(parts: &Parts, by_length: &ByLength) -> Result<()> {
-    for (number, part) in parts.as_slice().iter().enumerate() {
-        match part.as_view() {
-            Some(view) => check_set(view.set(part.side_of(&by_length.field)), by_length)?,
-            None if pack_of(parts, number)?.is_empty() => {}
-            None => check_pack(pack_of(parts, number)?, by_length)?,
-        }
+    for number in 0..parts.as_slice().len() {
+        let view = view_of(parts, number)?;
+        check_set(view.set(view.side_of(by_length.field.segments())), by_length)?;
     }
     Ok(())
 }
@@ -21,8 +18,8 @@ pub(super) fn check(parts: &Parts, by_length: &ByLength) -> Result<()> {
 /// One part that has lengths is enough. The rows of others are judged as they come.
 fn check_set(set: &PackSet, by_length: &ByLength) -> Result<()> {
     let mut refusal = None;
-    for number in (0..set.members().len()).filter(|&it| set.members()[it].rows > 0) {
-        match check_pack(&set.part(number)?, by_length) {
+    for part in set.filled_parts() {
+        match check_pack(&part?.1, by_length) {
             Ok(()) => return Ok(()),
             Err(error) => refusal = refusal.or(Some(error)),
         }
@@ -57,9 +54,9 @@ fn check_pack(pack: &Pack, by_length: &ByLength) -> Result<()> {
     Err(Error::Options(format!("{} {fault}", label(pack, by_length))))
 }
 
-fn pack_of(parts: &Parts, number: usize) -> Result<&Pack> {
+fn view_of(parts: &Parts, number: usize) -> Result<&View> {
     let why = "batches by length need the pack itself, not its number of rows";
-    parts.as_slice()[number].source().ok_or_else(|| Error::Options(why.into()))
+    parts.as_slice()[number].as_view().ok_or_else(|| Error::Options(why.into()))
 }
 
 fn label(pack: &Pack, by_length: &ByLength) -> String {
@@ -72,38 +69,31 @@ fn label(pack: &Pack, by_length: &ByLength) -> String {
 
 /// The lengths in one part.
 pub(super) struct Lengths<'a> {
-    source: Source<'a>,
+    view: &'a View,
+    /// The direct path, for one slice of one pack.
+    direct: Option<(&'a Pack, Slice, Column<'a, Value<'a>>)>,
     by_length: &'a ByLength,
-}
-
-enum Source<'a> {
-    Pack(&'a Pack, Column<'a, Value<'a>>),
-    /// With the side that has the field.
-    View(&'a View, usize),
 }
 
 impl<'a> Lengths<'a> {
     pub(super) fn new(parts: &'a Parts, number: usize, by_length: &'a ByLength) -> Result<Self> {
-        let part = &parts.as_slice()[number];
-        if let Some(view) = part.as_view() {
-            return Ok(Self {
-                source: Source::View(view, part.side_of(&by_length.field)),
-                by_length,
-            });
-        }
-        let pack = pack_of(parts, number)?;
-        Ok(Self { source: Source::Pack(pack, pack.column(&by_length.field)?), by_length })
+        let view = view_of(parts, number)?;
+        let direct = match view.as_slice() {
+            Some((pack, slice)) => Some((pack, slice, pack.column(&by_length.field)?)),
+            None => None,
+        };
+        Ok(Self { view, direct, by_length })
     }
 
     /// A finite number from +0 up.
-    pub(super) fn of(&self, Pick { row, .. }: Pick) -> Result<f64> {
-        match self.source {
-            Source::Pack(pack, ref column) => self.measure(column.get(row)?, pack, row),
-            Source::View(view, side) => {
-                let (pack, row) = view.get(side, row)?;
-                self.measure(pack.schema().value(row)?.at(&self.by_length.field)?, &pack, row)
-            }
+    pub(super) fn of(&self, pick: Pick) -> Result<f64> {
+        if let Some((pack, slice, column)) = &self.direct {
+            let row = slice.at(pick.row);
+            return self.measure(column.get(row)?, pack, row);
         }
+        let path = &self.by_length.field;
+        let (pack, row) = self.view.get(self.view.side_of(path.segments()), pick.row)?;
+        self.measure(pack.schema().value(row)?.at(path)?, &pack, row)
     }
 
     fn measure(&self, value: Option<Value<'_>>, pack: &Pack, row: usize) -> Result<f64> {

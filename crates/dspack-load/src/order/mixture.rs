@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::options::{MOST_ROWS, refuse};
 use super::part::Parts;
-use super::permutation::Permutation;
 use super::{Error, Result};
+use dspack_set::Permutation;
 
 /// The greatest weight, as an integer.
 const FULL_WEIGHT: f64 = (1u64 << 52) as f64;

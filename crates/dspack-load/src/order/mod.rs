@@ -48,7 +48,6 @@ pub use part::{Part, Pick};
 pub use state::State;
 
 use by_count::ByCount;
-use dspack_set::permutation;
 use mixture::Shares;
 use part::Parts;
 use tail::Tail;

@@ -1,6 +1,6 @@
-//! The data that is ordered: packs, slices of packs, sets and their views, or just a number of rows.
+//! The data that is ordered: views, which packs and sets are too, or just a number of rows.
 
-use dspack::{FieldPath, Pack};
+use dspack::Pack;
 use dspack_set::View;
 
 use super::Result;
@@ -11,10 +11,7 @@ use super::sequence::Sample;
 /// Some rows to order.
 #[derive(Clone, Debug)]
 pub struct Part {
-    pack: Option<Pack>,
     view: Option<View>,
-    start: usize,
-    step: isize,
     len: usize,
 }
 
@@ -24,8 +21,7 @@ pub struct Part {
 pub struct Pick {
     /// The number of its part.
     pub pack: usize,
-    /// Its row in that part's whole pack, whatever slice of it the part is. In an order's
-    /// batch, that of a view is its index there; in a loader's it is the row in its file.
+    /// In an order's batch, its index in that part. In a loader's, its row in its file.
     pub row: usize,
     /// Its place among the rows of all parts, laid end to end.
     pub index: usize,
@@ -43,43 +39,24 @@ impl Pick {
 impl Part {
     /// So many rows of anything. They cannot be batched by length.
     pub fn rows(len: usize) -> Self {
-        Self { pack: None, view: None, start: 0, step: 1, len }
+        Self { view: None, len }
     }
 
     /// Every row of a pack.
     pub fn pack(pack: Pack) -> Self {
-        let len = pack.len();
-        Self::slice(pack, 0, 1, len)
-    }
-
-    /// The `len` rows `start`, `start + step` and so on.
-    pub fn slice(pack: Pack, start: usize, step: isize, len: usize) -> Self {
-        // Equal rows have equal fingerprints, however they were sliced.
-        let (start, step) = (if len > 0 { start } else { 0 }, if len > 1 { step } else { 1 });
-        Self { pack: Some(pack), view: None, start, step, len }
+        Self::view(View::whole(pack.into()))
     }
 
     /// Every row of a [`PackSet`](dspack_set::PackSet), or of a view. It counts as one part.
     pub fn view(view: impl Into<View>) -> Self {
         let view = view.into();
-        Self { len: view.len(), view: Some(view), ..Self::rows(0) }
+        Self { len: view.len(), view: Some(view) }
     }
 
-    /// The view, if it was made of one.
+    /// Its rows, unless it is only a number of them.
+    #[inline]
     pub fn as_view(&self) -> Option<&View> {
         self.view.as_ref()
-    }
-
-    /// The side of its view that has a field.
-    #[inline]
-    pub(crate) fn side_of(&self, path: &FieldPath) -> usize {
-        let name = path.segments().first();
-        self.view.as_ref().zip(name).map_or(0, |(view, name)| view.side_of(name))
-    }
-
-    /// The pack that the rows are in, if it was made of one.
-    pub fn source(&self) -> Option<&Pack> {
-        self.pack.as_ref()
     }
 
     /// The number of rows.
@@ -90,21 +67,6 @@ impl Part {
     /// Whether there are no rows.
     pub fn is_empty(&self) -> bool {
         self.len == 0
-    }
-
-    fn lies_in_its_pack(&self) -> bool {
-        let Some(pack) = self.pack.as_ref().filter(|_| !self.is_empty()) else { return true };
-        let last = self.start as i128 + self.step as i128 * (self.len as i128 - 1);
-        self.start < pack.len() && (0..pack.len() as i128).contains(&last)
-    }
-
-    fn fingerprint(&self) -> Option<u64> {
-        if let Some(view) = &self.view {
-            return Some(view.fingerprint());
-        }
-        let id = u128::from_le_bytes(self.pack.as_ref()?.content_id().to_bytes());
-        let Self { start, step, len, .. } = *self;
-        Some(key(&[id as u64, (id >> 64) as u64, start as u64, step as u64, len as u64]))
     }
 }
 
@@ -120,9 +82,6 @@ impl Parts {
         let rows: u128 = parts.iter().map(|part| part.len as u128).sum();
         if rows > u128::from(MOST_ROWS.min(usize::MAX as u64)) {
             return refuse(format_args!("{rows} rows are too many to order"));
-        }
-        if let Some(number) = parts.iter().position(|part| !part.lies_in_its_pack()) {
-            return refuse(format_args!("the slice of pack {number} reaches outside the pack"));
         }
         Ok(Self { starts: running_total(parts.iter().map(|part| part.len as u64)), parts })
     }
@@ -142,8 +101,7 @@ impl Parts {
     #[inline]
     pub(super) fn pick(&self, index: u64) -> Pick {
         let pack = self.starts.partition_point(|&start| start <= index) - 1;
-        let (part, within) = (&self.parts[pack], (index - self.starts[pack]) as isize);
-        let row = part.start.wrapping_add_signed(part.step.wrapping_mul(within));
+        let row = (index - self.starts[pack]) as usize;
         Pick { pack, row, index: index as usize, occurrence: 0 }
     }
 
@@ -154,7 +112,8 @@ impl Parts {
 
     /// A hash of which rows of which packs these are. `None` if some are only a number.
     pub(super) fn fingerprint(&self) -> Option<u64> {
-        Some(key(&self.parts.iter().map(Part::fingerprint).collect::<Option<Vec<_>>>()?))
+        let fingerprints = self.parts.iter().map(|part| part.as_view().map(View::fingerprint));
+        Some(key(&fingerprints.collect::<Option<Vec<_>>>()?))
     }
 }
 

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::lengths::Lengths;
 use super::mix::Purpose;
-use super::permutation::Permutation;
 use super::sequence::{Sample, Sequence};
 use super::{ByLength, Result};
+use dspack_set::Permutation;
 
 /// What bounds a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::blocks::BlockShuffle;
 use super::mix::Purpose;
 use super::mixture::{Draw, Shares, TURN};
-use super::permutation::Permutation;
 use super::{Options, Plan};
+use dspack_set::Permutation;
 
 /// One pass over some rows.
 #[derive(Clone, Copy, Debug)]

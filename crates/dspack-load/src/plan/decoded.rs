@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use dspack::{DataType, Field};
+use dspack_set::Route;
 
 use super::numbers::PROBED_ROWS;
-use super::route::{Place, Route};
+use super::route::Place;
 use super::{Node, Planner, label};
 use crate::{Error, FieldDecoder, Result};
 

@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use dspack::{DataType, Field, FieldPath, choices, quote};
+use dspack_set::{Route, has_unlisted_fields};
 
-use super::route::{Place, Route, has_unlisted_fields};
+use super::route::Place;
 use super::{Group, Node, Planner, child, graph, label};
 use crate::{Error, GraphOptions, Result};
 
@@ -96,7 +97,7 @@ fn may_have_rest(route: Route<'_>) -> bool {
     match route {
         Route::Column(field) => has_unlisted_fields(field),
         Route::Inside(..) => true,
-        Route::Absent => false,
+        Route::Absent | Route::Items(..) => false,
     }
 }
 
@@ -105,7 +106,7 @@ fn holds_only_objects(route: Route<'_>) -> bool {
     match route {
         Route::Column(field) => matches!(field.data_type(), Struct | Map | Null),
         Route::Inside(..) => false,
-        Route::Absent => true,
+        Route::Absent | Route::Items(..) => true,
     }
 }
 

@@ -11,11 +11,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use dspack::{DType, DataType, FieldPath};
+pub(crate) use dspack_set::Route;
+use dspack_set::has_unlisted_fields;
 
 pub(crate) use self::graph::{Join, NodeCount, Shift};
 pub(crate) use self::numbers::{Form, Numbers};
-pub(crate) use self::route::Route;
-use self::route::{Place, has_unlisted_fields};
+use self::route::Place;
 use self::typed::Typed;
 use crate::error::label;
 use crate::order::Order;
@@ -114,7 +115,7 @@ impl Planner<'_> {
     }
 
     fn selection(&self, path: &FieldPath) -> Option<&[String]> {
-        self.options.select.as_deref().filter(|_| path.segments().is_empty())
+        self.packs.selection.as_deref().filter(|_| path.segments().is_empty())
     }
 
     /// `graph` is given for an attribute of one.

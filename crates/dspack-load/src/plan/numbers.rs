@@ -2,8 +2,9 @@
 //! types, never from a batch's rows, so they are the same in every batch.
 
 use dspack::{BufferRole, DType, DataType, Field, Scalar, Value, quote};
+use dspack_set::Route;
 
-use super::route::{Place, Route};
+use super::route::Place;
 use crate::collate::element::Element;
 use crate::{ArrayOptions, Error, Result};
 
@@ -104,7 +105,7 @@ impl Found {
         let each = place.routes().map(|route| match route {
             Route::Column(field) => Self::of_column(field),
             Route::Inside(..) => None,
-            Route::Absent => Some(Self::leaf(None, false)),
+            Route::Absent | Route::Items(..) => Some(Self::leaf(None, false)),
         });
         each.reduce(|all, one| all?.join(one?))?
     }

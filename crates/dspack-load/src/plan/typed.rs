@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::fmt::Write;
 
-use dspack::{BufferRole, Field, FieldPath, Pack};
-use dspack_set::PackSet;
+use dspack::{BufferRole, Field, FieldPath, Pack, quote};
+use dspack_set::{Classes, PackSet, View};
 
+use crate::located::view_of;
 use crate::order::Order;
 use crate::{Error, Result};
 
@@ -13,23 +14,29 @@ use crate::{Error, Result};
 pub(super) struct Typed {
     /// For each of the order's parts, its sides: the fields that one adds, and its packs.
     parts: Vec<Vec<(Vec<String>, Vec<Pack>)>>,
+    /// The fields that the parts select, if any does.
+    pub(super) selection: Option<Vec<String>>,
 }
 
 impl Typed {
     pub(super) fn new(order: &Order) -> Result<Self> {
+        let views: Vec<_> = order.parts().iter().map(view_of).collect::<Result<_>>()?;
         let mut parts = Vec::new();
-        for part in order.parts() {
-            parts.push(match (part.source(), part.as_view()) {
-                (Some(pack), _) if pack.is_empty() => continue,
-                (Some(pack), _) => vec![(Vec::new(), vec![pack.clone()])],
-                (_, Some(view)) => {
-                    let sides = view.sides().map(|(set, names)| Ok((names.into(), of_set(set)?)));
-                    sides.collect::<Result<_>>()?
-                }
-                _ => return Err(Error::Options("a loader reads packs, not counts".into())),
-            });
+        let mut classes = Classes::default();
+        for view in &views {
+            let mut sides = Vec::new();
+            for (side, (set, names)) in view.sides().enumerate() {
+                let is_read = |name: &str| {
+                    view.selection().is_none_or(|names| names.iter().any(|it| it == name))
+                        && view.side_of(&[name]) == side
+                };
+                let packs = of_set(set)?;
+                packs.iter().try_for_each(|pack| classes.add_fields(pack, is_read))?;
+                sides.push((names.into(), packs));
+            }
+            parts.push(sides);
         }
-        Ok(Self { parts })
+        Ok(Self { parts, selection: selection(&views)? })
     }
 
     /// Those that the field at `path` is read from.
@@ -48,14 +55,33 @@ impl Typed {
     }
 }
 
+/// A view with no selection must have just the fields that another selects.
+fn selection(views: &[&View]) -> Result<Option<Vec<String>>> {
+    let Some(names) = views.iter().find_map(|view| view.selection()) else { return Ok(None) };
+    let listed = |names: &[String]| names.iter().map(quote).collect::<Vec<_>>().join(", ");
+    for view in views.iter().filter(|view| !view.is_empty()) {
+        let own = view.field_names()?;
+        if HashSet::<_>::from_iter(&own) != HashSet::from_iter(names) {
+            return Err(Error::Options(format!(
+                "one pack selects {} and another has {}; select the same fields of each",
+                listed(names),
+                listed(&own)
+            )));
+        }
+    }
+    Ok(Some(names.into()))
+}
+
 /// As many parts as may be mapped at once, and of the others those whose types are new.
 fn of_set(set: &PackSet) -> Result<Vec<Pack>> {
     let (mut packs, mut seen) = (Vec::new(), HashSet::new());
-    let has_room_for_all = set.members().len() <= set.max_open();
+    let has_room_for_all = set.members().len() <= set.options().max_open;
     for pack in set.parts() {
         let pack = pack?;
         if !pack.is_empty()
-            && (has_room_for_all || seen.insert(outline(&pack)) || packs.len() < set.max_open())
+            && (has_room_for_all
+                || seen.insert(outline(&pack))
+                || packs.len() < set.options().max_open)
         {
             packs.push(pack);
         }

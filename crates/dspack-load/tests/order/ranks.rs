@@ -68,12 +68,16 @@ fn the_last_batch_is_short_unless_it_is_dropped() {
 }
 
 #[test]
-fn a_pick_names_its_part_and_its_row_in_the_whole_pack() {
+fn a_pick_names_its_part_and_its_index_there() {
     let (pack, _) = utterances(10, 0);
-    let parts = [Part::slice(pack.clone(), 9, -3, 3), Part::rows(0), Part::slice(pack, 4, 1, 2)];
+    let parts = [
+        crate::support::slice(pack.clone(), 9, -3, 3),
+        Part::rows(0),
+        crate::support::slice(pack, 4, 1, 2),
+    ];
     let all = batches(&order(&parts, &options(|it| it.shuffle = false)), State::start(0));
     let picks: Vec<_> = all.iter().map(|it| it.picks[0]).map(|it| (it.pack, it.row)).collect();
-    assert_eq!(picks, [(0, 9), (0, 6), (0, 3), (2, 4), (2, 5)]);
+    assert_eq!(picks, [(0, 0), (0, 1), (0, 2), (2, 0), (2, 1)]);
     assert_eq!(sorted(epoch(&parts, &Options::default(), 0)), [0, 1, 2, 3, 4]);
 }
 

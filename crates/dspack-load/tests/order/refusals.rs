@@ -43,7 +43,6 @@ fn options_that_make_no_sense() {
     }
     let starved = options(|it| it.weights = Some(vec![1.0, 0.001]));
     assert_refused(Order::new(vec![Part::rows(9); 2], starved), "gives pack 1 no row");
-    assert_refused(Order::new(vec![Part::slice(pack, 3, -2, 3)], Options::default()), "outside");
     assert_refused(Order::new(vec![Part::rows(usize::MAX); 2], Options::default()), "too many");
 }
 
@@ -97,9 +96,12 @@ fn a_state_of_other_options() {
 fn a_state_of_other_data() {
     let (pack, _) = utterances(30, 0);
     let of = |part| order(&[part], &Options::default());
-    let mut saved = of(Part::slice(pack.clone(), 0, 1, 20)).save(State::start(3));
+    let mut saved = of(crate::support::slice(pack.clone(), 0, 1, 20)).save(State::start(3));
     assert_refused(of(Part::pack(pack.clone())).restore(saved.clone()), "for 20 rows, not 30");
-    assert_refused(of(Part::slice(pack, 1, 1, 20)).restore(saved.clone()), "other slices");
+    assert_refused(
+        of(crate::support::slice(pack, 1, 1, 20)).restore(saved.clone()),
+        "other slices",
+    );
     let other = of(Part::pack(utterances(20, 1).0));
     assert_refused(other.restore(saved.clone()), "other packs");
 

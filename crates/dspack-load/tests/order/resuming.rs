@@ -10,7 +10,7 @@ fn random_parts(rng: &mut Rng, pack: &Pack) -> Vec<Part> {
     let most = rng.choice([3, 30, 150]).unwrap();
     let count = rng.usize(1..4);
     (0..count)
-        .map(|_| Part::slice(pack.clone(), rng.usize(..100), 2, rng.usize(1..=most)))
+        .map(|_| crate::support::slice(pack.clone(), rng.usize(..100), 2, rng.usize(1..=most)))
         .collect()
 }
 

@@ -53,6 +53,10 @@ pub fn written(fill: impl FnOnce(&mut Writer)) -> Pack {
     Pack::from_bytes(std::fs::read(path).unwrap()).unwrap()
 }
 
+pub fn slice(pack: Pack, start: usize, step: isize, len: usize) -> Part {
+    Part::view(dspack_set::View::whole(pack.into()).slice(start, step, len).unwrap())
+}
+
 /// Rows with a `duration` from 1 to 16 seconds, and those durations.
 pub fn utterances(len: usize, seed: u64) -> (Pack, Vec<f64>) {
     let mut rng = fastrand::Rng::with_seed(seed);

@@ -16,12 +16,11 @@ from ._loader import Array, Batch, Graph, Loader
 from ._mapped import Mapped
 from ._native import Error, Segment, __version__
 from ._open import open
-from ._pack import Pack
 from ._ragged import Ragged
 from ._sampler import Sampler
 from ._set import PackSet
 from ._share import SharedDict, SharedList, share
-from ._view import View
+from ._view import Pack, View
 from ._write import write
 
 if TYPE_CHECKING:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Protocol
 
-from ._pack import Pack
 from ._view import View
 
 
@@ -15,28 +14,11 @@ class ArrowSource(Protocol):
     def __arrow_c_schema__(self) -> object: ...
 
 
-def as_arrow(data: Pack | View, *, json_text: bool = False) -> ArrowSource:
+def as_arrow(data: View, *, json_text: bool = False) -> ArrowSource:
     """`data` for pyarrow, Polars or DuckDB: `pyarrow.table(dspack.as_arrow(pack, json_text=True))`.
 
     With `json_text`, a field that has strings among other values is JSON text, and not an error.
     """
-    if not isinstance(data, Pack | View):
+    if not isinstance(data, View):
         raise TypeError(f"as_arrow() takes a pack, a set or a view, not {type(data).__name__}")
-    if not json_text:
-        return data
-    return data._with_json_text() if isinstance(data, Pack) else _ViewWithJsonText(data)
-
-
-class _ViewWithJsonText:
-    def __init__(self, view: View) -> None:
-        self._view = view
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        from ._gather_arrow import reader
-
-        return reader(self._view, json_text=True).__arrow_c_stream__()
-
-    def __arrow_c_schema__(self) -> object:
-        from ._gather_arrow import reader
-
-        return reader(self._view, json_text=True).schema.__arrow_c_schema__()
+    return data._view.arrow(bool(json_text))

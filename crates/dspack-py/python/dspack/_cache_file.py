@@ -20,7 +20,7 @@ from ._claim import building, try_building
 from ._file_state import file_state
 from ._fingerprint import Fingerprint
 from ._native import Error
-from ._pack import Pack
+from ._view import Pack
 from ._write import write
 
 # The metadata entry that marks a pack as a cache.

@@ -23,8 +23,8 @@ from ._arguments import (
     refuse_unknown,
     require_text,
 )
-from ._pack import Pack, open
-from ._viewing import Viewing
+from ._pack import open
+from ._view import Pack, View
 
 _Report = Callable[[str, float | None, int, int], None]
 _KEYWORDS = {"from": "format", "to": "format", "type": "types", "meta": "metadata"}
@@ -214,7 +214,7 @@ def _json(text: str) -> object:
 
 
 def _paths(one_or_many: Path | Iterable[Path], if_none: str) -> list[str]:
-    if isinstance(one_or_many, Viewing):
+    if isinstance(one_or_many, View):
         raise TypeError(
             "this takes paths, not an open pack; `save` writes one, or a set, as a pack"
         )

@@ -10,9 +10,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, SupportsIndex, TypeVar
 
 from . import _native
-from ._arguments import Field, listed
+from ._arguments import Field, field_path, listed
 from ._native import Segment
-from ._pack import Pack
 from ._values import AsStored
 from ._view import View
 
@@ -197,7 +196,7 @@ def _file(data: Any) -> bytes | memoryview:
 
 
 def decode_audio(
-    data: Buffer | Segment | Pack | View,
+    data: Buffer | Segment | View,
     options: Audio | None = None,
     *,
     row: SupportsIndex | None = None,
@@ -226,12 +225,10 @@ def decode_audio(
         None if channel is None else _count("channel", channel),
     )
     rest = audio, part, _seed(seed, audio.random_crop)
-    if isinstance(data, Pack | View):
+    if isinstance(data, View):
         if row is None:
             raise TypeError("with a pack, `row=` says which row to decode")
-        if isinstance(data, View):
-            data, row = data._resolve(row, field)
-        result = _native.decode_audio_row(data, row, data._path(field), *rest)
+        result = _native.decode_audio_row(data, row, field_path(field), *rest)
     elif row is not None:
         raise TypeError(f"`row` goes with a pack, not with {type(data).__name__}")
     else:

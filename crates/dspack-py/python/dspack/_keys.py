@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from . import _native
-
-if TYPE_CHECKING:
-    from ._pack import Pack
-    from ._view import View
 
 Key: TypeAlias = "str | bytes | int"
 
@@ -20,14 +16,10 @@ class KeyTable:
     Integers sort before strings, and strings before bytes. Strings sort by their UTF-8.
     """
 
-    def __init__(self, pack: Pack | View, path: tuple[str, ...] | None) -> None:
+    def __init__(self, pack: _native.Rows, path: tuple[str, ...] | None) -> None:
         self._pack = pack
         self._path = path
-        self._table: _native.Table | _native.ViewTable
-        if isinstance(pack, _native.Rows):
-            self._table = _native.Table(pack._file, pack._window, path)
-        else:
-            self._table = pack._view.table(path)
+        self._table = _native.Table(pack._view, path)
 
     @property
     def name(self) -> str:
@@ -48,24 +40,15 @@ class KeyTable:
 
     def keys(self) -> Iterator[Key]:
         """Each key once, in the order of the rows."""
-        table = self._table
-        if isinstance(table, _native.ViewTable):
-            table = table.for_many_lookups()
-        for index in range(len(self._pack)):
-            key = table.key_of(index)
-            if key is not None and table.find(key) == index:
-                yield key
+        return self._table.keys()
 
     def __contains__(self, key: object) -> bool:
         return self._table.find(key) is not None
 
     def __len__(self) -> int:
         """The number of different keys. On a view or a set it takes a pass over the rows."""
-        pack, table = self._pack, self._table
-        is_whole = isinstance(pack, _native.Rows) and len(pack) == pack._file.row_count
-        if is_whole and isinstance(table, _native.Table):
-            return table.distinct_keys
-        return sum(1 for _ in self.keys())
+        known = self._table.distinct_keys
+        return sum(1 for _ in self.keys()) if known is None else known
 
     def __reduce__(self) -> tuple[Any, ...]:
         return KeyTable, (self._pack, self._path)
@@ -78,10 +61,10 @@ class ByKey(_native.Lookup, Mapping["Key", Any]):
     """The rows by their primary key. It iterates in the order of the rows."""
 
     __slots__ = ("_pack",)
-    _pack: Pack | View
+    _pack: _native.Rows
 
-    def __new__(cls, pack: Pack | View, rows: Sequence[Any]) -> ByKey:
-        self = super().__new__(cls, pack._primary_table(), rows)
+    def __new__(cls, pack: _native.Rows, rows: Sequence[Any]) -> ByKey:
+        self = super().__new__(cls, _native.Table(pack._view, None), rows)
         self._pack = pack
         return self
 
@@ -89,10 +72,10 @@ class ByKey(_native.Lookup, Mapping["Key", Any]):
         return self._table.find(key) is not None
 
     def __iter__(self) -> Iterator[Key]:
-        return self._pack.key_table().keys()
+        return self._table.keys()
 
     def __len__(self) -> int:
-        return len(self._pack.key_table())
+        return len(KeyTable(self._pack, None))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ByKey, (self._pack, self._rows)

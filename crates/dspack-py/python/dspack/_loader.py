@@ -21,7 +21,6 @@ from ._batches import can_pin, number, pinned
 from ._decode import Audio, Image
 from ._frameworks import Callers, loader_attributes
 from ._mapped import Mapped
-from ._pack import Pack
 from ._sampler import DEFAULTS, OPTIONS, Sampler
 from ._view import View
 
@@ -54,7 +53,7 @@ class Loader:
 
     def __init__(
         self,
-        data: Pack | View | Sequence[Pack | View],
+        data: View | Sequence[View],
         batch_size: int | None = None,
         *,
         shuffle: bool | None = None,
@@ -92,10 +91,9 @@ class Loader:
             warnings.warn(f"`seed` shuffles nothing: {unused}", stacklevel=2)
 
         self._packs = _packs_of(data)
-        sampled = data if isinstance(data, Pack | View) else self._packs
+        sampled = data if isinstance(data, View) else self._packs
         self._sampler = Sampler(sampled, shuffle=bool(shuffle), batch_size=batch_size, **ordering)
         self._options = {
-            "select": _selection(self._packs),
             "rules": [(field_path(field), rule) for field, rule in rules.items()],
             "pad": None if pad is None else number("pad", pad),
             "separator": separator,
@@ -110,9 +108,8 @@ class Loader:
     def _build(self) -> None:
         ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
         options = {**self._options, "local_ranks": int(ranks) if ranks.isdecimal() else 1}
-        files = [_file_of(pack) for pack in self._packs]
         self._epochs = self._sampler._epochs
-        self._loader = _native.Loader(self._epochs.order, files, options)
+        self._loader = _native.Loader(self._epochs.order, options)
         self._wrap = None
         if self._output == "torch":
             import torch
@@ -267,7 +264,7 @@ def _require_choice(name: str, value: object, one: str, other: str) -> None:
         raise ValueError(f"`{name}` is {one!r} or {other!r}, not {value!r}")
 
 
-def _packs_of(data: object) -> list[Pack | View]:
+def _packs_of(data: object) -> list[View]:
     packs: list[Any] = list(data) if isinstance(data, list | tuple) and data else [data]
     for pack in packs:
         if isinstance(pack, Mapped):
@@ -275,28 +272,9 @@ def _packs_of(data: object) -> list[Pack | View]:
                 "a loader's threads run no Python, so it takes no mapped pack; "
                 "give it the pack itself, and `transform` a function of the batch"
             )
-        if not isinstance(pack, Pack | View):
+        if not isinstance(pack, View):
             raise TypeError(
                 f"a loader takes a pack or a list of packs, not {type(pack).__name__}; "
                 "`dspack.open` and `dspack.write` give one"
             )
     return packs
-
-
-def _file_of(data: Pack | View) -> _native.File:
-    """What builds a batch's objects. It loads pickles only if all that is joined may."""
-    if isinstance(data, Pack):
-        return data._file
-    return min(data._sources, key=lambda parts: parts.allow_pickle).get(0)._file
-
-
-def _selection(packs: list[Pack | View]) -> tuple[str, ...] | None:
-    """The fields that the packs select. One with no selection must have just those."""
-    names = next((pack._names for pack in packs if pack._names is not None), None)
-    for pack in packs if names is not None else ():
-        if pack and set(pack._names or pack.schema) != set(names or ()):
-            raise ValueError(
-                f"one pack selects {listed(names or ())} and another has {listed(pack.schema)}; "
-                "select the same fields of each"
-            )
-    return names

@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import Any, SupportsIndex
 
 from ._arguments import Field
 from ._keys import ByKey, Key
-
-if TYPE_CHECKING:
-    from ._pack import Pack
-    from ._view import View
 
 
 class Mapped(Sequence[Any]):
     """What `Pack.map` gives. It pickles if its functions do."""
 
-    def __init__(self, pack: Pack | View, functions: tuple[Callable[[Any], Any], ...]) -> None:
+    def __init__(self, pack: Any, functions: tuple[Callable[[Any], Any], ...]) -> None:
         if not callable(functions[-1]):
             raise TypeError(f"`map` takes a function, not {type(functions[-1]).__name__}")
         self._pack = pack
@@ -69,7 +65,8 @@ class Mapped(Sequence[Any]):
 
     def key(self, index: SupportsIndex) -> Key | None:
         """A row's primary key."""
-        return self._pack.key(index)
+        key: Key | None = self._pack.key(index)
+        return key
 
     def __repr__(self) -> str:
         names = (getattr(it, "__qualname__", None) or repr(it) for it in self._functions)

@@ -8,10 +8,10 @@ import sys
 from collections.abc import Sequence
 from typing import Any, Literal, overload
 
-from . import _native, _pack
+from . import _native
 from ._arguments import Path, absolute, refuse_unknown
-from ._pack import Pack
-from ._set import PackSet, SetOrigin
+from ._set import PackSet
+from ._view import Pack
 
 Io = Literal["pread", "mmap"]
 
@@ -65,7 +65,7 @@ def open(
         paths = tuple(map(absolute, path))
     elif not isinstance(path, str | bytes | os.PathLike):
         raise TypeError(f"open() takes a path or a list of paths, not {type(path).__name__}")
-    elif is_glob := _is_glob(name := os.fsdecode(path)):
+    elif _is_glob(name := os.fsdecode(path)):
         import glob
 
         paths = name if os.path.isabs(name) else os.path.join(glob.escape(os.getcwd()), name)
@@ -73,16 +73,16 @@ def open(
         paths = absolute(name)
     # It tells `cached` what a builder reads.
     sys.audit("dspack.open", paths)
-    if isinstance(paths, str) and not is_glob:
-        try:
-            pack = _pack.open_absolute(paths, io == "mmap", bool(allow_pickle))
-            if not _native.View.is_set_file(pack._file):
-                return pack
-        except IsADirectoryError:
-            if not name:
-                raise
-    origin = SetOrigin(paths, io == "mmap", bool(allow_pickle), bool(allow_missing), max_open)
-    return PackSet(origin)
+    view = _native.View.open(
+        paths,
+        # An empty name does not stand for the working folder.
+        is_pack=not path,
+        mmap=io == "mmap",
+        allow_pickle=bool(allow_pickle),
+        allow_missing=bool(allow_missing),
+        max_open=max_open,
+    )
+    return Pack(view) if view.is_pack else PackSet(view)
 
 
 def _is_glob(name: str) -> bool:

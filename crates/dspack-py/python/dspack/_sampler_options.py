@@ -11,10 +11,9 @@ from typing import Any, TypeAlias
 from . import _native
 from ._arguments import field_path, require_text
 from ._mapped import Mapped
-from ._pack import Pack
 from ._view import View
 
-Part: TypeAlias = "Pack | View | int"
+Part: TypeAlias = "View | int"
 
 _COUNTS = (
     "rank",
@@ -85,7 +84,7 @@ def parts_of(data: Any, *, is_mixed: bool) -> list[Part]:
         return [_part(dataset) for dataset in data.datasets]
     if not isinstance(data, list | tuple):
         return [_part(data)]
-    if not (is_mixed or all(isinstance(item, Pack | View | Mapped) for item in data)):
+    if not (is_mixed or all(isinstance(item, View | Mapped) for item in data)):
         raise TypeError(
             "a list stands for several packs, or with `weights` for any datasets or their sizes; "
             "to order the items of a list, pass its `len()`"
@@ -96,7 +95,7 @@ def parts_of(data: Any, *, is_mixed: bool) -> list[Part]:
 def _part(data: Any) -> Part:
     if isinstance(data, Mapped):
         return data._pack
-    if isinstance(data, Pack | View):
+    if isinstance(data, View):
         return data
     if isinstance(data, str | bytes | os.PathLike):
         raise TypeError(f"a sampler takes a pack, not a path; pass `dspack.open({data!r})`")
@@ -109,7 +108,5 @@ def _part(data: Any) -> Part:
     return rows
 
 
-def reference(part: Part) -> tuple[_native.File | None, range] | _native.View:
-    if isinstance(part, View):
-        return part._view
-    return (part._file, part._window) if isinstance(part, Pack) else (None, range(part))
+def reference(part: Part) -> _native.View | int:
+    return part._view if isinstance(part, View) else part

@@ -2,70 +2,58 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, SupportsIndex
 
-from . import _native
 from ._arguments import Path, absolute
-from ._pack import Pack
-from ._parts import Parts
-from ._view import View
-
-
-class SetOrigin(NamedTuple):
-    """How a set was opened, and so how another process opens it."""
-
-    paths: str | tuple[str, ...]
-    mmap: bool
-    allow_pickle: bool
-    allow_missing: bool
-    max_open: int | None
-
-    def describe(self) -> str:
-        if isinstance(self.paths, str):
-            return repr(self.paths)
-        return f"[{self.paths[0]!r}{', ...' if len(self.paths) > 1 else ''}]"
-
-
-def _reopen(origin: SetOrigin, content_id: str) -> PackSet:
-    packs = PackSet(origin)
-    if packs.content_id != content_id:
-        raise _native.Error(
-            f"{origin.describe()} is not the set that was pickled: a part has been added, removed "
-            "or replaced; put the old parts back, or use `dspack.open` to read the new ones"
-        )
-    return packs
+from ._view import Pack, View
 
 
 class PackSet(View):
     """The rows of several packs, end to end. Made by `dspack.open`, and read as a `Pack` is.
 
-    Parts are opened as they are read. It is safe to share between threads and across fork.
+    Parts are opened as they are read.
     """
 
     __slots__ = ()
 
-    def __init__(self, origin: SetOrigin) -> None:
-        paths, mmap, allow_pickle, allow_missing, max_open = origin
-        view = _native.View.open(paths, mmap, allow_missing, max_open)
-        parts = Parts(view, origin.describe(), mmap, allow_pickle)
-        super().__init__(view, (parts,), (_reopen, (origin, view.content_id)))
-
     @property
     def parts(self) -> Sequence[Pack]:
         """The packs, in the order of their rows. Each is opened when it is asked for."""
-        return self._sources[0]
+        return Parts(self)
 
     def write_set_file(self, path: Path, *, keys: bool = True, overwrite: bool = False) -> PackSet:
         """Writes a file that opens as this set, but without opening its parts, and opens it.
 
         With `keys`, at about 8 bytes a row, a lookup opens only the part that has the key.
         """
-        output, parts = absolute(path), self._sources[0]
-        self._view.write_set_file(output, bool(keys), bool(overwrite))
-        return PackSet(SetOrigin(output, parts.mmap, parts.allow_pickle, False, parts.max_open))
+        return PackSet(self._view.write_set_file(absolute(path), bool(keys), bool(overwrite)))
 
     def __repr__(self) -> str:
         count = len(self.parts)
         parts = f"{count:,} part{'' if count == 1 else 's'}"
-        return f"<dspack.PackSet {self._sources[0].label}: {len(self):,} rows in {parts}>"
+        return f"<dspack.PackSet {self._label()}: {len(self):,} rows in {parts}>"
+
+
+class Parts(Sequence[Pack]):
+    def __init__(self, whole: PackSet) -> None:
+        self._whole = whole
+
+    def _open(self, number: int) -> Pack:
+        return Pack(self._whole._view.part(number))
+
+    def __len__(self) -> int:
+        return self._whole._view.part_count
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
+        try:
+            numbers = range(len(self))[index]
+        except IndexError:
+            raise IndexError(f"index {index} is out of range for {len(self)} parts") from None
+        return self._open(numbers) if isinstance(numbers, int) else [*map(self._open, numbers)]
+
+    def __iter__(self) -> Iterator[Pack]:
+        return map(self._open, range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<the {len(self):,} parts of {self._whole._label()}>"

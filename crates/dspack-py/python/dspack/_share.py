@@ -18,7 +18,6 @@ from collections.abc import (
 from typing import TYPE_CHECKING, Any, NoReturn, SupportsIndex, TypeVar, overload
 
 from . import _native
-from ._schema import Column
 from ._stable_hash import stable_hash
 from ._store import Store
 
@@ -138,7 +137,7 @@ class SharedList(_native.Rows, Sequence[V]):
     _window: range
 
     def __new__(cls, store: Store, window: range) -> SharedList[V]:
-        self = super().__new__(cls, store.file, window)
+        self = super().__new__(cls, _native.View.of_file(store.file).slice(window))
         self._store, self._window = store, window
         return self
 
@@ -180,13 +179,11 @@ class SharedDict(Mapping[K, V]):
     __slots__ = ("__weakref__", "_keys", "_rows_with_hash", "_store", "_values")
 
     def __init__(self, store: Store) -> None:
-        file, window = store.file, range(store.file.row_count)
-        # With no entries there are no fields, and nothing is ever read.
-        fields = Column.of(file).fields
+        view = _native.View.of_file(store.file)
         self._store = store
-        self._keys = _native.Rows(file, window, None, fields.get("key", 0))
-        self._values = _native.Rows(file, window, None, fields.get("value", 0))
-        self._rows_with_hash = _native.Table(file, window, ("hash",)).rows
+        self._keys = _native.Rows(view, "key")
+        self._values = _native.Rows(view, "value")
+        self._rows_with_hash = _native.Table(view, ("hash",)).rows
 
     def _find(self, key: object) -> int | None:
         hash(key)  # An unhashable key is a TypeError, as for a dict.

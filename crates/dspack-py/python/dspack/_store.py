@@ -57,10 +57,14 @@ class Store:
         store.file.populate()
         return store
 
+    def own_file(self) -> File:
+        """The pack with a descriptor of its own, which one in an arena lacks."""
+        return self.file if self._place is None else File.from_bytes(self.file.to_bytes())
+
     def __reduce__(self) -> tuple[Any, ...]:
         content_id = self.file.content_id
         state = None if self.common is None else {"common": self.common}
-        if self.file.descriptor is None or not _can_send():
+        if self.file.descriptor is None or not can_send():
             return _restore, (self.file.to_bytes(), content_id), state
         if self._place is not None:
             return _open_in_arena, (*self._place, content_id), state
@@ -80,7 +84,8 @@ def _in_arena(data: bytes, content_id: str, capacity: int) -> Store:
     return _open_in_arena(arena, start, start + len(data), content_id)
 
 
-def _can_send() -> bool:
+def can_send() -> bool:
+    """Whether a worker is being launched, and can be given another descriptor."""
     from multiprocessing import context
 
     launch = context.get_spawning_popen()

@@ -1,177 +1,115 @@
-"""Rows of one or more packs: picked, reordered, and joined to those of others."""
+"""Packs and views. Their rows, keys and steps are native; this checks arguments."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, overload
 
 from . import _native
-from ._arguments import Field, field_path
-from ._pack import Pack
-from ._parts import Names, Parts
-from ._schema import no_such_field
-from ._store import Store
-from ._viewing import Viewing
+from ._arguments import Field, OnDuplicate, Path, absolute, field_path, printable, require_text
+from ._keys import ByKey, Key, KeyTable
+from ._mapped import Mapped
+from ._picking import checked_seed, packed_indices, split_size
+from ._store import Store, can_send
 
-_How = tuple[Callable[..., "View"], tuple[Any, ...]]
-
-
-def of_pack(pack: Pack) -> View:
-    whole = _native.View.of_file(pack._file)
-    parts = Parts(whole, repr(pack.path), pack._origin.mmap, pack._origin.allow_pickle)
-    view = whole.slice(pack._window)
-    view = view if pack._names is None else view.select(pack._names)
-    return View(view, (parts,), (of_pack, (pack,)))
+_REPR_FIELDS = 12
+_REPR_TYPE_LENGTH = 60
 
 
-class View(Viewing, Sequence[Any]):
-    """What `subset`, `split` and `join` give. It is read as a `Pack` is, and rewrites nothing.
+class View(_native.Rows, Sequence[Any]):
+    """Rows of one or more packs, as ordinary objects that the caller owns. It rewrites nothing.
 
-    It pickles as the steps that made it. A worker that is being launched shares its lists of rows.
+    It is immutable, safe to share between threads and across fork, and pickles as its plan. A
+    worker that is being launched shares its lists of rows.
     """
 
-    __slots__ = ("__weakref__", "_how", "_names", "_primary", "_sides", "_sources", "_view")
+    __slots__ = ("__weakref__", "_by_key")
 
-    def __init__(self, view: _native.View, sources: tuple[Parts, ...], how: _How) -> None:
-        self._view, self._sources, self._how = view, sources, how
-        self._names = None if view.selection is None else tuple(view.selection)
-        self._primary: _native.ViewTable | None = None
-        joined = [tuple(names) for names in view.joined_names]
-        added = {name for names in joined for name in names}
-        own = None if self._names is None else tuple(it for it in self._names if it not in added)
-        #: The fields that are read from each side that gives any. Side 0 gives the row itself.
-        self._sides: dict[int, Names] = {0: own, **{n: it for n, it in enumerate(joined) if it}}
+    def __init__(self, view: _native.View) -> None:
+        self._by_key: ByKey | None = None
 
-    def _as_view(self) -> View:
-        return self
+    if TYPE_CHECKING:
 
-    def _slice(self, window: range) -> View:
-        step, arguments = self._how
-        if step is View._slice and len(window) > 0:
-            base: View = arguments[0]
-            end = window.stop if window.stop >= 0 else None
-            return base._slice(arguments[1][window.start : end : window.step])
-        return View(self._view.slice(window), self._sources, (View._slice, (self, window)))
+        @overload
+        def __getitem__(self, index: SupportsIndex, /) -> Any: ...
+        @overload
+        def __getitem__(self, index: slice, /) -> Self: ...
+        def __getitem__(self, index: SupportsIndex | slice, /) -> Any: ...
 
-    def _select(self, names: tuple[str, ...]) -> View:
-        return View(self._view.select(names), self._sources, (View._select, (self, names)))
+    def _slice(self, part: slice) -> View:
+        return _wrap(self._view.slice(range(len(self))[part]))
 
-    def _shuffle(self, seed: int) -> View:
-        return View(self._view.shuffled(seed), self._sources, (View._shuffle, (self, seed)))
-
-    def _split(
-        self, sizes: tuple[float, ...], seed: int, by: tuple[str, ...] | None
-    ) -> tuple[View, ...]:
-        views = enumerate(self._view.split(sizes, seed, by))
-        how = (self, sizes, seed, by)
-        return tuple(View(it, self._sources, (View._part, (*how, n))) for n, it in views)
-
-    def _part(
-        self, sizes: tuple[float, ...], seed: int, by: tuple[str, ...] | None, number: int
-    ) -> View:
-        return self._split(sizes, seed, by)[number]
-
-    def _take(self, rows: Store) -> View:
-        return View(self._view.take(rows.file), self._sources, (View._take, (self, rows)))
-
-    def _attach(self, other: View, names: tuple[str, ...]) -> View:
-        view, sources = self._view.attach(other._view, names), self._sources + other._sources
-        return View(view, sources, (View._attach, (self, other, names)))
-
-    def __len__(self) -> int:
-        return len(self._view)
-
-    @overload
-    def __getitem__(self, index: SupportsIndex, /) -> Any: ...
-    @overload
-    def __getitem__(self, index: slice, /) -> View: ...
-    def __getitem__(self, index: SupportsIndex | slice, /) -> Any:
-        if isinstance(index, slice):
-            return self._slice(range(len(self))[index])
-        if len(self._sides) > 1:
-            return self._merge([self._read(side, index) for side in self._sides])
-        part, row = self._view.locate(0, index)
-        return self._sources[0].get(part, self._names)[row]
-
-    def _read(self, side: int, index: SupportsIndex) -> Any:
-        part, row = self._view.locate(side, index)
-        return self._sources[side].get(part, self._sides[side])[row]
-
-    def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[Any]:
-        """The rows at these indices, as a list. Those of one part are read together."""
-        listed = indices.tolist() if hasattr(indices, "tolist") else list(indices)
-        sides = []
-        for side, names in self._sides.items():
-            found: list[Any] = [None] * len(listed)
-            for part, rows, positions in self._view.group(side, listed):
-                read = self._sources[side].get(part, names).__getitems__(rows)
-                for position, row in zip(positions, read, strict=True):
-                    found[position] = row
-            sides.append(found)
-        return sides[0] if len(sides) == 1 else [*map(self._merge, zip(*sides, strict=True))]
-
-    def _merge(self, sides: Sequence[Any]) -> dict[Any, Any]:
-        row = {} if sides[0] is None else sides[0]
-        if not isinstance(row, dict):
-            raise TypeError(f"a row is a {type(row).__name__}, to which no field can be joined")
-        for fields in sides[1:]:
-            row.update(fields or ())
-        return row if self._names is None else {it: row[it] for it in self._names if it in row}
+    def _then(self, **step: object) -> View:
+        """Takes a case of Rust's `Step`, by its name."""
+        return _wrap(self._view.apply(json.dumps(step)))
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))
 
     @property
     def content_id(self) -> str:
-        """32 hex digits that tell sets apart by their content. A view has its pack's or set's."""
+        """32 hex digits that tell packs and sets apart by content. A view has its source's."""
         return self._view.content_id
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """That of all parts, but not of what is joined. A name with two values raises."""
-        return self._view.metadata(self._sources[0][0]._file)
+        """A new copy of what is stored beside the rows. A name with two values in a set raises."""
+        return self._view.metadata()
 
     @property
     def schema(self) -> dict[str, str]:
-        """As `Pack.schema`, over all parts. Where they differ, a type reads "int64 | string"."""
-        types: dict[str, dict[str, None]] = {name: {} for name in self._names or ()}
-        for side, names in self._sides.items():
-            for name in names or ():
-                types.setdefault(name, {})
-            for part in filter(None, self._sources[side]):
-                for name, type in part.schema.items():
-                    if names is None or name in names:
-                        types.setdefault(name, {})[type] = None
-        return {
-            name: " | ".join(it for it in found if it != "null" or len(found) == 1) or "any"
-            for name, found in types.items()
-        }
+        """The type of each field that has a column. If rows have none, their type is under "".
 
-    def _primary_table(self) -> _native.ViewTable:
-        if self._primary is None:
-            self._primary = self._view.table(None)
-        return self._primary
+        Where the parts of a set differ, a type reads "int64 | string".
+        """
+        return dict(self._view.schema())
 
-    def select(self, *names: str) -> View:
-        """A view whose rows have only these fields, in this order. The others are not read."""
-        for name in names:
-            if not isinstance(name, str):
-                raise TypeError(f"select() takes names of the row's own fields, not {name!r}")
-            self._view.require_field(name)
-        return self._select(names)
+    @property
+    def by_key(self) -> ByKey:
+        """A mapping from the primary key to the row."""
+        if self._by_key is None:
+            # Of a twin, since a cycle would keep the file open until the collector runs.
+            twin = type(self)(self._view)
+            self._by_key = ByKey(twin, twin)
+        return self._by_key
+
+    def key(self, index: SupportsIndex) -> Key | None:
+        """A row's primary key, or None if it has none."""
+        return (self.by_key if self._by_key is None else self._by_key)._table.key_of(index)
+
+    def key_table(self, field: Field | None = None) -> KeyTable:
+        """The table of a field that was made a key or an index; by default the primary key's."""
+        return KeyTable(self, None if field is None else field_path(field))
 
     def column(self, field: Field = (), *, attr: str | None = None, copy: bool = False) -> Any:
-        """As `Pack.column`. Only consecutive rows of one part can be had without `copy=True`."""
-        from ._gather import column
+        """A field of every row: an array of numbers or of equal tensors, or else a `Ragged`.
 
-        side, path = self._side_of(field)
-        if path:
-            self._view.require_field(path[0])
-        return column(self, side, path, attr, copy)
+        It is a read-only view of the file, or a `ValueError` where the layout or the rows allow
+        none. `copy=True` always works. `attr` picks an attribute of payloads, such as "frames".
+        """
+        from ._columns import assemble
+
+        return assemble(**self._view.column(field_path(field), attr, bool(copy)))
 
     def view(self, index: SupportsIndex, field: Field = ()) -> Any:
-        """As `Pack.view`."""
-        return self._in_part(Pack.view, index, field, None)
+        """Borrows bytes as a memoryview, or a tensor or a list of numbers as an array.
+
+        It is read-only, and has passed its checksum. A null or absent field gives None,
+        and a segment its `Segment`.
+        """
+        found = self._borrow(index, field_path(field))
+        if not isinstance(found, tuple):
+            return found
+        lent, dtype, shape = found
+        data = memoryview(lent)
+        if dtype is None:
+            return data
+        if dtype in ("bfloat16", "int128"):
+            raise ValueError(f"NumPy has no {dtype}, so there is no view; read the row")
+        import numpy
+
+        return numpy.frombuffer(data, dtype).reshape(shape)
 
     def read(
         self,
@@ -180,69 +118,149 @@ class View(Viewing, Sequence[Any]):
         start: SupportsIndex | None = None,
         stop: SupportsIndex | None = None,
     ) -> Any:
-        """As `Pack.read`."""
-        return self._in_part(Pack.read, index, field, None, start, stop)
+        """`data[index][field][start:stop]` of bytes or a tensor, reading and checking only that.
+
+        The bytes of a segment are those of its `wav()`.
+        """
+        return self._read(index, field_path(field), slice(start, stop))
 
     def attributes(self, index: SupportsIndex, field: Field = ()) -> dict[str, int]:
-        """As `Pack.attributes`."""
-        found: dict[str, int] = self._in_part(Pack.attributes, index, field, {})
-        return found
+        """What a payload's header said: "channels", "frames" and "sample_rate" for audio."""
+        return dict(self._attributes(index, field_path(field)))
 
-    def _side_of(self, field: Field) -> tuple[int, tuple[str, ...]]:
-        path = field_path(field)
-        for side, names in reversed(self._sides.items()):
-            if (names is None and (path or len(self._sides) == 1)) or (
-                path and path[0] in (names or ())
-            ):
-                return side, path
-        raise no_such_field(path[0] if path else "", list(self.schema))
+    def select(self, *names: str) -> Self:
+        """A view whose rows have only these fields, in this order. The others are not read."""
+        for name in names:
+            if not isinstance(name, str):
+                raise TypeError(f"select() takes names of the row's own fields, not {name!r}")
+        selected: Self = _wrap(self._view.select(names))
+        return selected
 
-    def _resolve(self, index: SupportsIndex, field: Field) -> tuple[Pack, int]:
-        """The part that has a row's field, and the row there."""
-        side, _ = self._side_of(field)
-        part, row = self._view.locate(side, index)
-        return self._sources[side].get(part), row
+    def map(self, function: Callable[[Any], Any]) -> Mapped:
+        """A view whose rows pass through `function` as they are read."""
+        return Mapped(self, (function,))
 
-    def _in_part(
+    def subset(
+        self, rows: Iterable[SupportsIndex] | None = None, *, keys: Iterable[Key] | None = None
+    ) -> View:
+        """A view of the rows with these indices or these `keys`, in that order. They may repeat.
+
+        `rows` may also be a mask, with a boolean for each row.
+        """
+        given = rows if keys is None else keys
+        if given is None or (rows is not None and keys is not None):
+            raise TypeError("subset() takes either indices or a mask, or else `keys=`")
+        if isinstance(given, set | frozenset):
+            raise TypeError("a set's order may differ between processes; pass `sorted(...)` of it")
+        if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+            raise TypeError(f"subset() takes a list or an array, not {given!r}")
+        if keys is not None:
+            return View(self._view.take_keys(keys))
+        return View(self._view.take(packed_indices(given, len(self))))
+
+    def shuffle(self, seed: int = 0) -> View:
+        """All rows, in an order that follows from the seed and their number. It holds no list."""
+        return self._then(shuffle=checked_seed(seed))
+
+    def split(self, *sizes: float, seed: int = 0, by: Field | None = None) -> tuple[View, ...]:
+        """Holds out rows at random: `train, validation = pack.split(0.05)`.
+
+        Each size is a fraction or a number of the rows, and the first view has the rest. A row goes
+        by a hash of its primary key, or else of its index, so a fraction keeps it on its side as
+        rows are added. With `by`, rows that have one value in that field go, and count, as one.
+        """
+        if not sizes:
+            raise TypeError("split() takes the size of each part to hold out, such as 0.05 or 1000")
+        path = None if by is None else field_path(by)
+        split = {"sizes": [*map(split_size, sizes)], "seed": checked_seed(seed), "by": path}
+        return tuple(map(View, self._view.split(json.dumps(split))))
+
+    def join(
+        self, other: View, *, on: Field | None = None, missing: Literal["fail", "drop"] = "fail"
+    ) -> View:
+        """A view whose rows also have the fields of the row in `other` that has their key.
+
+        `on` is a field to look up instead of the row's own primary key. Every row is matched now:
+        one that has no match is an error, or with `missing="drop"` is left out.
+        """
+        if not isinstance(other, View):
+            raise TypeError(f"join() takes a pack, a set or a view, not {type(other).__name__}")
+        if missing not in ("fail", "drop"):
+            raise ValueError(f"`missing` is 'fail' or 'drop', not {missing!r}")
+        path = None if on is None else field_path(on)
+        return View(self._view.join(other._view, path, missing == "drop"))
+
+    def save(
         self,
-        method: Callable[..., Any],
-        index: SupportsIndex,
-        field: Field,
-        absent: Any,
-        *more: Any,
-    ) -> Any:
-        pack, row = self._resolve(index, field)
-        try:
-            return method(pack, row, field, *more)
-        except KeyError:
-            from ._gather import some_part_has
-
-            side, path = self._side_of(field)
-            if not some_part_has(self._sources[side], path):
-                raise
-            return absent
+        path: Path,
+        *,
+        on_duplicate: OnDuplicate | None = None,
+        drop_metadata: bool = False,
+        overwrite: bool = False,
+    ) -> Pack:
+        """Writes these rows as a new pack, with their types, keys and metadata, and opens it."""
+        require_text(on_duplicate=on_duplicate)
+        output = absolute(path)
+        return Pack(self._view.save(output, on_duplicate, bool(drop_metadata), bool(overwrite)))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        """Arrow's PyCapsule interface. It needs pyarrow, which gives the parts one schema."""
-        from ._gather_arrow import reader
-
-        return reader(self).__arrow_c_stream__()
+        """Arrow's PyCapsule interface. A consumer that wants another schema casts by itself."""
+        return self._view.arrow(False).__arrow_c_stream__()
 
     def __arrow_c_schema__(self) -> object:
-        from ._gather_arrow import reader
-
-        return reader(self).schema.__arrow_c_schema__()
+        return self._view.arrow(False).__arrow_c_schema__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._how
+        plan, lists = self._view.plan(can_send())
+        return _from_plan, (type(self), plan, [*map(Store, lists)])
 
-    def __copy__(self) -> View:
+    def __copy__(self) -> Self:
         return self
 
-    def __deepcopy__(self, memo: object) -> View:
+    def __deepcopy__(self, memo: object) -> Self:
         return self
+
+    def _label(self) -> str:
+        sources = self._view.paths
+        return " joined to ".join(
+            repr(it[0]) if len(it) == 1 else f"[{it[0]!r}, ...]" for it in sources
+        )
 
     def __repr__(self) -> str:
-        labels = " joined to ".join(self._sources[side].label for side in self._sides)
-        fields = "" if self._names is None else f", fields {list(self._names)}"
-        return f"<dspack.View of {labels}: {len(self):,} rows{fields}>"
+        fields = "" if self._view.selection is None else f", fields {self._view.selection}"
+        return f"<dspack.View of {self._label()}: {len(self):,} rows{fields}>"
+
+
+class Pack(View):
+    """The rows of one pack, or a slice or a selection of them. Made by `dspack.open`."""
+
+    __slots__ = ()
+
+    @property
+    def path(self) -> str:
+        """The absolute path that it was opened by."""
+        return self._view.paths[0][0]
+
+    def __repr__(self) -> str:
+        total = self._view.source_rows
+        rows = f"{len(self):,}" if len(self) == total else f"{len(self):,} of {total:,}"
+        fields = []
+        for name, type in self.schema.items():
+            short = type if len(type) <= _REPR_TYPE_LENGTH else type[:_REPR_TYPE_LENGTH] + "..."
+            fields.append(printable(f"{name}: {short}" if name else short))
+        if len(fields) > _REPR_FIELDS:
+            fields[_REPR_FIELDS:] = [f"and {len(fields) - _REPR_FIELDS} more"]
+        try:
+            key = f", key {self.key_table().name!r}"
+        except KeyError:
+            key = ""
+        noun = "row" if total == 1 else "rows"
+        return f"<dspack.Pack {self.path!r}: {rows} {noun}{key}, {{{', '.join(fields)}}}>"
+
+
+def _wrap(view: _native.View) -> Any:
+    return Pack(view) if view.is_pack else View(view)
+
+
+def _from_plan(kind: type[View], plan: str, lists: list[Store]) -> View:
+    return kind(_native.View.from_plan(plan, [it.own_file() for it in lists]))

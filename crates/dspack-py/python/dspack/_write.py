@@ -8,7 +8,8 @@ from typing import Any
 
 from . import _native
 from ._arguments import Field, OnDuplicate, Path, absolute, packing, refuse_unknown
-from ._pack import Pack, open
+from ._pack import open
+from ._view import Pack
 
 
 def write(

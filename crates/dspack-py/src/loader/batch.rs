@@ -10,9 +10,9 @@ use dspack_load::{Array, BadRow, Batch, Column, Columns};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
-use crate::build::{self, Built};
+use crate::build::{self, Builder, Built, Prepared};
 use crate::error::Error;
-use crate::file::{File, lend};
+use crate::file::lend;
 use crate::helpers;
 use crate::sampler::State;
 
@@ -46,7 +46,7 @@ impl Memory {
 
 pub(super) struct Converter<'a, 'py> {
     pub(super) py: Python<'py>,
-    pub(super) files: &'a [Py<File>],
+    pub(super) prepared: &'a [std::sync::Arc<Prepared>],
     pub(super) wrap: Option<&'a Bound<'py, PyAny>>,
     /// Gives freed memory back to the system, if the batch is large enough for that to matter.
     pub(super) release: Option<fn()>,
@@ -80,7 +80,7 @@ impl<'py> Converter<'_, 'py> {
     }
 
     fn value(&self, value: &OwnedValue, pick: Pick) -> Built<'py> {
-        self.files[pick.pack].get().builder(self.py).owned(value)
+        Builder { py: self.py, prepared: &self.prepared[pick.pack] }.owned(value)
     }
 
     fn fill(&self, dict: &Bound<'py, PyDict>, columns: Columns, picks: &[Pick]) -> PyResult<()> {

@@ -3,7 +3,7 @@
 mod batch;
 mod options;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
@@ -12,8 +12,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use self::batch::Converter;
+use crate::build::Prepared;
 use crate::error::from_read;
-use crate::file::File;
 use crate::interrupt::TICK;
 use crate::sampler::{Order, State, from_order, warn_over_budget};
 
@@ -44,23 +44,18 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 struct Loader {
     loader: dspack_load::Loader,
     /// By the number of their part. Each knows whether its pickles may be loaded.
-    files: Vec<Py<File>>,
+    prepared: Vec<Arc<Prepared>>,
 }
 
 #[pymethods]
 impl Loader {
     #[new]
-    fn new(
-        order: Bound<'_, Order>,
-        files: Vec<Py<File>>,
-        options: options::Given<'_>,
-    ) -> PyResult<Self> {
+    fn new(order: Bound<'_, Order>, options: options::Given<'_>) -> PyResult<Self> {
         let (py, order, options) = (order.py(), order.get().0.clone(), options.parse()?);
-        if files.len() != order.parts().len() {
-            return Err(PyValueError::new_err("each part of the order needs its file"));
-        }
+        let views = order.parts().iter().filter_map(|part| part.as_view());
+        let prepared = views.map(|view| Prepared::for_copies(py, view)).collect::<PyResult<_>>()?;
         let loader = py.detach(|| dspack_load::Loader::new(order, options));
-        Ok(Self { loader: loader.map_err(from_load)?, files })
+        Ok(Self { loader: loader.map_err(from_load)?, prepared })
     }
 
     fn start(slf: Py<Self>, order: &Order, state: &State) -> PyResult<Pass> {
@@ -95,8 +90,8 @@ impl Pass {
             check_exit()?;
         }
         let next = pass.next();
-        let files = &self.loader.get().files;
-        let converter = Converter { py, files, wrap, release: pass.releaser() };
+        let prepared = &self.loader.get().prepared;
+        let converter = Converter { py, prepared, wrap, release: pass.releaser() };
         match next {
             None => Ok(None),
             Some(Ok(batch)) => {

@@ -12,7 +12,6 @@ use crate::error::from_convert;
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 pub(super) struct Given<'py> {
-    select: Option<Vec<String>>,
     rules: Vec<(Vec<String>, Bound<'py, PyAny>)>,
     pad: Option<Number>,
     separator: String,
@@ -54,8 +53,8 @@ impl Given<'_> {
             options.memory = dspack_convert::parse_size(&memory).map_err(from_convert)?;
         }
         options.on_error = if self.skip { OnError::Skip } else { OnError::Fail };
-        (options.select, options.pad, options.separator) =
-            (self.select, self.pad.map(Into::into), self.separator);
+        options.pad = self.pad.map(Into::into);
+        options.separator = self.separator;
         (options.threads, options.local_ranks) = (self.threads, self.local_ranks);
         Ok(options)
     }

@@ -15,7 +15,7 @@ type Listed<'a> = (&'a Path, usize, Option<Part>);
 
 /// Fails if one of `packs`, which are in the order of their rows, has the rows of all the others or of
 /// all parts of one conversion.
-pub fn refuse_merge_beside_its_parts(packs: &[Listed<'_>]) -> Result<()> {
+pub(crate) fn refuse_merge_beside_its_parts(packs: &[Listed<'_>]) -> Result<()> {
     let rows_of = |packs: &[Listed<'_>]| packs.iter().fold(0, |sum, it| it.1.saturating_add(sum));
     let conversion = |pack: &Listed<'_>| pack.2.map(|part| part.conversion);
     let mut series_by_rows = HashMap::<_, Vec<_>>::new();

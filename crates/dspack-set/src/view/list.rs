@@ -2,19 +2,24 @@
 
 use std::fs::File;
 
-use dspack::{Field, Pack, Result};
+use dspack::{BufferRole, Io, OpenOptions, Pack, Result};
 
 use super::list_file::{self, ROW};
 use crate::set::out_of_range;
 use crate::{io_failure, refusal};
 
-/// Row numbers for [`View::take`](crate::View::take). They lie in a pack with no name, whose index
-/// leads back from a row to its places in the list.
+/// The rows that a view has picked. They lie in a pack with no name, whose index leads back from a
+/// row to its places in the list.
 #[derive(Clone, Debug)]
-pub struct RowList(Pack);
+pub struct RowList {
+    /// The pack.
+    pub pack: Pack,
+    /// Of its file, or on Windows the handle, for another process to map. `pack` keeps it open.
+    pub descriptor: Option<usize>,
+}
 
 /// A memfd on Linux; elsewhere a file that is unlinked, or deleted on close.
-pub(crate) fn unnamed_file() -> Result<File> {
+fn unnamed_file() -> Result<File> {
     #[cfg(target_os = "linux")]
     let file = {
         use rustix::fs::{MemfdFlags, memfd_create};
@@ -28,66 +33,33 @@ pub(crate) fn unnamed_file() -> Result<File> {
 
 impl RowList {
     /// Lists rows of a view of `len` rows.
-    pub fn new(rows: impl IntoIterator<Item = usize>, len: usize) -> Result<Self> {
-        Ok(Self::from_pack(Pack::from_file(Self::write_in(unnamed_file()?, rows, len)?)?))
-    }
-
-    /// The same in an empty file of the caller's, which can then be passed to other processes.
-    #[doc(hidden)]
-    pub fn write_in(file: File, rows: impl IntoIterator<Item = usize>, len: usize) -> Result<File> {
-        let rows = Vec::from_iter(rows);
+    pub(super) fn new(rows: &[usize], len: usize) -> Result<Self> {
         if let Some(&row) = rows.iter().find(|&&row| row >= len) {
             return Err(out_of_range(row, len));
         }
-        list_file::write(&file, &rows, len).map_err(io_failure)?;
-        Ok(file)
-    }
-
-    #[doc(hidden)]
-    pub fn from_pack(pack: Pack) -> Self {
-        Self(pack)
-    }
-
-    /// How many rows it lists.
-    pub fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    /// Whether it lists none.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    pub(super) fn pack(&self) -> &Pack {
-        &self.0
-    }
-
-    fn column(&self) -> Option<Field<'_>> {
-        self.0.schema().fields().next()
+        let file = unnamed_file()?;
+        list_file::write(&file, rows, len).map_err(io_failure)?;
+        #[cfg(unix)]
+        let descriptor = std::os::fd::AsRawFd::as_raw_fd(&file) as usize;
+        #[cfg(windows)]
+        let descriptor = std::os::windows::io::AsRawHandle::as_raw_handle(&file) as usize;
+        let pack = OpenOptions::new().io(Io::Mmap).open_file(file)?;
+        // Otherwise the kernel reports a page as private to the only worker that has read it.
+        pack.populate()?;
+        Ok(Self { pack, descriptor: Some(descriptor) })
     }
 
     #[inline]
     pub(super) fn get(&self, index: usize) -> Result<usize> {
-        let value = self.column().map(|column| column.value(index)).transpose()?;
-        let row = value.and_then(|value| usize::try_from(value.as_i64()?).ok());
+        let rows = self.pack.field_by_number(1).and_then(|it| it.buffer(BufferRole::Values));
+        let row = rows.map(|rows| rows.unsigned(index)).transpose()?.flatten();
         row.ok_or_else(|| refusal("the view's list of rows is damaged"))
     }
 
     pub(super) fn places_of(&self, row: usize, places: &mut Vec<usize>) -> Result<()> {
-        if !self.is_empty() {
-            for place in self.0.key_table(ROW)?.rows(row)? {
-                places.push(place?);
-            }
+        for place in self.pack.key_table(ROW)?.rows(row)? {
+            places.push(place?);
         }
         Ok(())
-    }
-
-    pub(super) fn require_below(&self, len: usize) -> Result<()> {
-        match self.column().and_then(Field::bounds).filter(|_| !self.is_empty()) {
-            Some((_, greatest)) if greatest >= len as i128 => {
-                Err(out_of_range(greatest as usize, len))
-            }
-            _ => Ok(()),
-        }
     }
 }

@@ -1,50 +1,73 @@
 //! Some rows and fields of a set, with those of others joined to them.
 
+mod column;
 mod fields;
+mod history;
 mod join;
 mod keys;
 mod list;
 mod list_file;
+mod metadata;
+mod pick;
+mod plan;
+mod rows;
 mod save;
 mod split;
-mod step;
+mod tables;
 
 use std::sync::Arc;
 
-use dspack::{OwnedValue, Pack, Result, Value};
+pub use column::{Column, Form};
+use dspack::{Pack, Result};
+use dspack_write::Progress;
+use history::History;
 pub use join::JoinOptions;
 pub use keys::Finder;
 pub use list::RowList;
-pub use save::SaveOptions;
+pub use metadata::Metadata;
+use pick::Pick;
+pub use pick::Slice;
+pub use plan::{Plan, Step};
+pub use rows::{Group, Row};
+pub use save::{SaveOptions, Saved};
+use serde::{Deserialize, Serialize};
 pub use split::{Size, Split};
-use step::Step;
 
-use crate::permutation::Permutation;
-use crate::set::out_of_range;
-use crate::{PackSet, mix, refusal};
+use crate::{PackSet, Permutation, mix};
 
 /// Sets the order of a shuffled view apart from an epoch's of the same seed.
 const SHUFFLE_TAG: u64 = u64::from_be_bytes(*b"splitter");
+/// A side with more picks than this has them folded into one list.
+const MOST_PICKS: usize = 8;
 
 /// Rows of a set, picked and ordered, to which other sets may add fields. It rewrites nothing, holds
 /// nothing private that follows the rows, and is cheap to clone.
 ///
-/// A row is made of **sides**. Side 0 gives the keys, and each join adds more.
+/// A row is made of **sides**. Side 0 gives the keys, and each join adds more. However many steps
+/// made the view, a side reaches its row through at most one list and a few slices and shuffles.
 #[derive(Clone, Debug)]
 pub struct View {
-    sides: Arc<[Side]>,
-    len: usize,
-    /// The fields of a row, in order, unless side 0 gives all that it has.
-    names: Option<Arc<[String]>>,
-    /// How many splits have led to it.
-    splits: u64,
+    layout: Arc<Layout>,
+    /// An earlier layout, and the steps that make this one of it.
+    base: Arc<Layout>,
+    steps: Vec<Step>,
 }
 
-#[derive(Clone, Debug)]
-struct Side {
-    set: PackSet,
+/// Where a view's rows are. In a plan, `S` says how to open a set and `L` is the number of a list.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Layout<S = PackSet, L = RowList> {
+    sides: Vec<Side<S, L>>,
+    len: usize,
+    /// The fields of a row, in order, unless side 0 gives all that it has.
+    selection: Option<Vec<String>>,
+    history: History,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Side<S = PackSet, L = RowList> {
+    set: S,
     /// The last takes an index of the view, and the first gives a row of the set.
-    steps: Vec<Step>,
+    picks: Vec<Pick<L>>,
     /// The fields that it adds. Empty for side 0, which has the others.
     names: Vec<String>,
 }
@@ -52,21 +75,79 @@ struct Side {
 impl Side {
     #[inline]
     fn row(&self, index: usize) -> Result<usize> {
-        self.steps.iter().rev().try_fold(index, |index, step| step.at(index))
+        self.picks.iter().rev().try_fold(index, |index, pick| pick.at(index))
     }
 
-    fn then(&self, step: &Step) -> Self {
-        let mut side = self.clone();
-        step.follow(&mut side.steps);
-        side
+    /// Its rows, unless a shuffle or a list picks them.
+    #[inline]
+    fn as_slice(&self) -> Option<Slice> {
+        match self.picks[..] {
+            [] => Some(Slice::first(self.set.len())),
+            [Pick::Slice(slice)] => Some(slice),
+            _ => None,
+        }
+    }
+
+    /// A slice of a slice is one slice. Too many other picks are folded into a list, and if there
+    /// is no room for that, they stay as they are.
+    fn push(&mut self, pick: &Pick, len: usize) {
+        match (self.picks.last_mut(), pick) {
+            (Some(Pick::Slice(outer)), Pick::Slice(inner)) => *outer = outer.then(*inner),
+            _ => self.picks.push(pick.clone()),
+        }
+        let lists = self.picks.iter().filter(|pick| matches!(pick, Pick::List(_))).count();
+        if lists > 1 || self.picks.len() > MOST_PICKS {
+            let rows: Result<Vec<_>> = (0..len).map(|index| self.row(index)).collect();
+            if let Ok(list) = rows.and_then(|rows| RowList::new(&rows, self.set.len())) {
+                self.picks = vec![Pick::List(list)];
+            }
+        }
+    }
+}
+
+impl Layout {
+    fn of(set: PackSet) -> Self {
+        let len = set.len();
+        let sides = vec![Side { set, picks: Vec::new(), names: Vec::new() }];
+        Self { sides, len, selection: None, history: History::default() }
+    }
+
+    fn pick(&mut self, pick: &Pick, len: usize) {
+        self.len = len;
+        self.sides.iter_mut().for_each(|side| side.push(pick, len));
+    }
+
+    fn slice(&mut self, slice: Slice) -> Result<()> {
+        let slice = slice.within(self.len)?;
+        self.history.add_slice(slice);
+        self.pick(&Pick::Slice(slice), slice.len);
+        Ok(())
+    }
+
+    fn shuffle(&mut self, seed: u64) {
+        self.history.add(mix::key(&[seed]));
+        let order = Permutation::new(self.len as u64, mix::key(&[SHUFFLE_TAG, seed]));
+        self.pick(&Pick::Shuffle(order), self.len);
+    }
+
+    fn take(&mut self, indices: &[usize]) -> Result<()> {
+        let list = RowList::new(indices, self.len)?;
+        self.history.add(mix::of_bytes(0, &list.pack.content_id().to_bytes()));
+        self.pick(&Pick::List(list), indices.len());
+        Ok(())
+    }
+}
+
+impl From<Layout> for View {
+    fn from(layout: Layout) -> Self {
+        let layout = Arc::new(layout);
+        Self { base: layout.clone(), layout, steps: Vec::new() }
     }
 }
 
 impl From<PackSet> for View {
     fn from(set: PackSet) -> Self {
-        let len = set.len();
-        let side = Side { set, steps: Vec::new(), names: Vec::new() };
-        Self { sides: Arc::new([side]), len, names: None, splits: 0 }
+        Layout::of(set).into()
     }
 }
 
@@ -77,111 +158,72 @@ impl From<Pack> for View {
 }
 
 impl View {
+    /// As `View::from`, but if the set is one pack, a sampler's state knows its slices as that
+    /// pack's and not as a view's.
+    pub fn whole(set: PackSet) -> Self {
+        let mut layout = Layout::of(set);
+        if layout.sides[0].set.as_pack().is_some() {
+            layout.history.is_pack = true;
+            layout.history.add_slice(Slice::first(layout.len));
+        }
+        layout.into()
+    }
+
+    /// Whether it is one pack from [`View::whole`], or a slice or a selection of one.
+    pub fn is_pack(&self) -> bool {
+        self.layout.history.is_pack
+    }
+
     /// The number of rows.
+    #[inline]
     pub fn len(&self) -> usize {
-        self.len
+        self.layout.len
     }
 
     /// Whether there are no rows.
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.len() == 0
     }
 
     /// Each side's set, and the fields that it adds. Side 0 lists none, and has all others.
     pub fn sides(&self) -> impl ExactSizeIterator<Item = (&PackSet, &[String])> {
-        self.sides.iter().map(|side| (&side.set, &*side.names))
+        self.layout.sides.iter().map(|side| (&side.set, &*side.names))
     }
 
     /// The set of a side. It panics if there is no such side.
-    pub fn set(&self, side: usize) -> &PackSet {
-        &self.sides[side].set
-    }
-
-    /// The side that has a field of the rows.
-    pub fn side_of(&self, name: &str) -> usize {
-        self.sides.iter().position(|side| side.names.iter().any(|it| it == name)).unwrap_or(0)
-    }
-
-    /// The number of the part that has one side of a row, and the row there. It opens nothing.
     #[inline]
-    pub fn locate(&self, side: usize, index: usize) -> Result<(usize, usize)> {
-        let side = self.sides.get(side).ok_or_else(|| out_of_range(side, self.sides.len()))?;
-        if index >= self.len {
-            return Err(out_of_range(index, self.len));
-        }
-        side.set.locate(side.row(index)?)
+    pub fn set(&self, side: usize) -> &PackSet {
+        &self.layout.sides[side].set
     }
 
-    /// The pack that has one side of a row, and the row there.
-    pub fn get(&self, side: usize, index: usize) -> Result<(Pack, usize)> {
-        let (part, row) = self.locate(side, index)?;
-        Ok((self.set(side).part(part)?, row))
-    }
-
-    /// A copy of a whole row. [`View::get`] copies nothing.
-    pub fn row(&self, index: usize) -> Result<OwnedValue> {
-        let (pack, row) = self.get(0, index)?;
-        let mut entries = match (pack.row(row)?, &self.names) {
-            (value, None) if self.sides.len() == 1 => return value.to_owned_value(),
-            (Value::Null, _) if self.sides.len() == 1 => return Ok(OwnedValue::Null),
-            (value, names) => match require_object(value, index)? {
-                value @ Value::Object(_) if names.is_none() => match value.to_owned_value()? {
-                    OwnedValue::Object(entries) => entries,
-                    _ => Vec::new(),
-                },
-                _ => Vec::new(),
-            },
-        };
-        for name in self.named_fields() {
-            let (pack, row) = self.get(self.side_of(name), index)?;
-            if let Some(value) = pack.row(row)?.get(name)? {
-                entries.push((name.as_str().into(), value.to_owned_value()?));
-            }
-        }
-        Ok(OwnedValue::Object(entries))
+    /// The direct path: the pack and its rows, if the view is one slice of one open pack.
+    #[inline]
+    pub fn as_slice(&self) -> Option<(&Pack, Slice)> {
+        let [side] = &self.layout.sides[..] else { return None };
+        side.set.as_pack().zip(side.as_slice())
     }
 
     /// The `len` rows `start`, `start + step` and so on.
     pub fn slice(&self, start: usize, step: isize, len: usize) -> Result<Self> {
-        let (start, step) = (if len > 0 { start } else { 0 }, if len > 1 { step } else { 1 });
-        let last = start as i128 + step as i128 * (len as i128 - 1);
-        if len > 0 && (step == 0 || start >= self.len || !(0..self.len as i128).contains(&last)) {
-            return Err(refusal(format!("the slice reaches outside the {} rows", self.len)));
-        }
-        Ok(self.then(&Step::Slice { start, step, len }, len))
+        self.apply(Step::Slice(Slice { start, step, len }), &Progress::default())
     }
 
     /// All rows, in an order that follows from the seed and their number.
     pub fn shuffled(&self, seed: u64) -> Self {
-        let permutation = Permutation::new(self.len as u64, mix::key(&[SHUFFLE_TAG, seed]));
-        self.then(&Step::Shuffled { permutation, seed, len: self.len }, self.len)
+        let mut layout = Layout::clone(&self.layout);
+        layout.shuffle(seed);
+        self.after(Step::Shuffle(seed), layout)
     }
 
     /// The rows at these indices, in this order. They may repeat.
-    pub fn take(&self, indices: &RowList) -> Result<Self> {
-        indices.require_below(self.len)?;
-        Ok(self.then(&Step::Listed(indices.clone()), indices.len()))
-    }
-
-    fn then(&self, step: &Step, len: usize) -> Self {
-        let sides = self.sides.iter().map(|side| side.then(step)).collect();
-        Self { sides, len, ..self.clone() }
+    pub fn take(&self, indices: &[usize]) -> Result<Self> {
+        let mut layout = Layout::clone(&self.layout);
+        layout.take(indices)?;
+        Ok(layout.into())
     }
 
     /// A hash of which rows of which packs these are, whatever their fields.
-    #[doc(hidden)]
     pub fn fingerprint(&self) -> u64 {
-        let Side { set, steps, .. } = &self.sides[0];
-        let id = u128::from_be_bytes(set.content_id().to_bytes());
-        let words = [id as u64, (id >> 64) as u64].into_iter();
-        mix::key(&words.chain(steps.iter().map(Step::fingerprint)).collect::<Vec<_>>())
-    }
-}
-
-/// Null passes, as an object with no fields.
-fn require_object(value: Value<'_>, index: usize) -> Result<Value<'_>> {
-    match value {
-        Value::Object(_) | Value::Null => Ok(value),
-        other => Err(refusal(format!("row {index} is {}, which has no fields", other.kind()))),
+        self.layout.history.fingerprint(self.set(0).content_id())
     }
 }

@@ -1,15 +1,19 @@
-//! Writes a view's rows as a pack.
+//! Writes a view's rows as a pack, on all threads.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::fs::File;
+use std::iter;
+use std::ops::Range;
 use std::path::Path;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use dspack::{FieldPath, OwnedValue, Value};
 use dspack_write::series::Original;
-use dspack_write::{Key, OnDuplicate, Options, Progress, Result, Row, Writer};
+use dspack_write::{OnDuplicate, Options, Origin, Progress, Report, Result, Row, Rows, Writer};
 
-use super::{View, require_object};
+use super::View;
+use super::rows::require_fields;
+
+const MOST_JOB_ROWS: usize = 4096;
 
 /// How to save a view.
 #[derive(Clone, Debug, Default)]
@@ -17,162 +21,175 @@ use super::{View, require_object};
 pub struct SaveOptions {
     /// What a repeated key means, instead of the rule that the packs were written with.
     pub on_duplicate: Option<OnDuplicate>,
-    /// Leaves out the metadata, which is the way out where that of the parts differs.
+    /// Leaves out the packs' metadata, which is a way out where it differs.
     pub drop_metadata: bool,
-    /// Replaces a file that is at the path, unless the view reads it.
-    pub overwrite: bool,
-    /// For another thread to watch and to cancel by.
-    pub progress: Progress,
+    /// Values to store beside the rows, instead of those of the same names in the packs.
+    pub metadata: Vec<(String, OwnedValue)>,
+    /// The writer's own options, such as `overwrite` and `progress`. The key tables are the view's.
+    pub writer: Options,
 }
 
-/// The parts that have been read, by side and number. Each was checked when it was opened.
-struct Sources<'a> {
-    view: &'a View,
-    progress: &'a Progress,
-    open: HashMap<(usize, usize), Original>,
-}
-
-impl Sources<'_> {
-    fn get(&mut self, side: usize, index: usize) -> Result<(&Original, usize)> {
-        let (part, row) = self.view.locate(side, index)?;
-        let set = self.view.set(side);
-        if self.open.len() > set.max_open() + self.view.sides.len() {
-            self.open.clear();
-        }
-        let original = match self.open.entry((side, part)) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => {
-                new.insert(Original::new(set.part(part)?, side, part, self.progress)?)
-            }
-        };
-        Ok((original, row))
-    }
-
-    fn copy(&mut self, index: usize, row: &mut Row) -> Result<()> {
-        let view = self.view;
-        let (first, number) = self.get(0, index)?;
-        let value = first.pack().schema().value(number)?;
-        if view.sides.len() == 1 && (view.names.is_none() || matches!(value, Value::Null)) {
-            return first.copy(number, row);
-        }
-        require_object(value, index)?;
-        row.begin_object()?;
-        if view.names.is_none() {
-            first.copy_fields(number, None, row)?;
-        }
-        for name in view.named_fields() {
-            let (original, number) = self.get(view.side_of(name), index)?;
-            original.copy_fields(number, Some(name), row)?;
-        }
-        row.end()
-    }
+/// What saving has written.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Saved {
+    /// The writer's report.
+    pub report: Report,
+    /// The fields of the primary key.
+    pub key: Vec<FieldPath>,
+    /// As in [`Metadata`](super::Metadata).
+    pub has_lost_hints: bool,
 }
 
 impl View {
-    /// Writes the rows as one pack, with their types and their shared payloads. It has side 0's
-    /// metadata, and those of its key tables whose fields the view has.
-    pub fn save(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<()> {
-        let path = path.as_ref();
-        self.sides.iter().try_for_each(|side| side.set.refuse_to_replace(path))?;
-        let writer = Writer::create(path, self.writer_options(options)?)?;
-        let metadata = if options.drop_metadata { Vec::new() } else { self.set(0).metadata()? };
-        self.write(writer, &metadata, &options.progress)
+    /// Writes the rows as one pack, with their types, keys, shared payloads and metadata. It does
+    /// not replace a pack that the view reads. In an error, a row's `Origin` is its index.
+    pub fn save(&self, path: impl AsRef<Path>, options: &SaveOptions) -> Result<Saved> {
+        self.save_reporting(path.as_ref(), options, |_| {})
     }
 
-    /// Writes the rows into an empty file, for an export. They keep `fields` and their key, and what
-    /// the recipes of all parts agree on.
-    #[doc(hidden)]
-    pub fn gather(
+    /// As [`View::save`]. `report` hears of about how many bytes each job reads.
+    pub fn save_reporting(
         &self,
-        (file, spill_folder): (File, &Path),
-        fields: Option<&[String]>,
-        metadata: &[(String, OwnedValue)],
-        progress: &Progress,
-    ) -> Result<()> {
-        let (on_duplicate, progress) = (Some(OnDuplicate::Last), progress.clone());
-        let given = SaveOptions { on_duplicate, progress, ..SaveOptions::default() };
-        let mut options = self.writer_options(&given)?;
-        options.indexes.clear();
-        options.recipe = Some(self.common_recipe()?);
-        let key = options.key.iter().flat_map(|key| &key.fields);
-        let key: Option<Vec<_>> = key.map(|path| path.segments().first()).collect();
-        let view = fields.zip(key).map_or_else(
-            || self.clone(),
-            |(fields, key)| self.select_unchecked(&fields.iter().chain(key).collect::<Vec<_>>()),
-        );
-        let writer = Writer::create_spilling_in(file, spill_folder, options)?;
-        view.write(writer, metadata, &given.progress)
-    }
+        path: &Path,
+        options: &SaveOptions,
+        report: impl Fn(usize) + Sync,
+    ) -> Result<Saved> {
+        self.sides().try_for_each(|(set, _)| set.refuse_to_replace(path))?;
+        let progress = &options.writer.progress;
+        let mut own = options.writer.clone();
+        self.add_tables(&mut own, options.on_duplicate)?;
+        let key = own.key.clone().map_or_else(Vec::new, |key| key.fields);
+        let is_given = |name: &str| options.metadata.iter().any(|(given, _)| given == name);
+        let metadata = self.metadata(|name| options.drop_metadata || is_given(name))?;
 
-    fn common_recipe(&self) -> Result<OwnedValue> {
-        let mut common: Option<Vec<_>> = None;
-        for pack in self.set(0).parts() {
-            if let OwnedValue::Object(own) = Value::Object(pack?.recipe()?).to_owned_value()? {
-                common.get_or_insert_with(|| own.clone()).retain(|entry| own.contains(entry));
-            }
+        let mut writer = Writer::create(path, own)?;
+        for (number, pack) in metadata.packs.iter().enumerate() {
+            let is_wanted = |name: &str| metadata.owners.get(name) == Some(&number);
+            Original::new(pack.clone(), 0, 0, progress)?.copy_metadata(&mut writer, is_wanted)?;
         }
-        Ok(OwnedValue::Object(common.unwrap_or_default()))
-    }
-
-    fn write(
-        &self,
-        mut writer: Writer,
-        metadata: &[(String, OwnedValue)],
-        progress: &Progress,
-    ) -> Result<()> {
-        for (name, value) in metadata {
+        for (name, value) in &options.metadata {
             writer.add_metadata(name, |row| row.owned(value))?;
         }
-        let mut sources = Sources { view: self, progress, open: HashMap::new() };
-        for index in 0..self.len {
-            writer.push_with(|row| sources.copy(index, row))?;
-        }
-        writer.finish().map(drop)
+        let copier = Copier { view: self, progress, open: Mutex::default() };
+        let jobs = self.jobs(writer.job_bytes());
+        let build = |job: Job, rows: &mut Rows| {
+            report(job.bytes);
+            copier.copy(job.indices, rows)
+        };
+        writer.extend_sized(jobs, |job| job.column_bytes, build, Ok)?;
+        Ok(Saved { report: writer.finish()?, key, has_lost_hints: metadata.has_lost_hints })
     }
 
-    fn selects(&self, path: &FieldPath) -> bool {
-        let name = path.segments().first();
-        self.selection().is_none_or(|names| name.is_some_and(|name| names.contains(name)))
+    fn jobs(&self, job_bytes: usize) -> impl Iterator<Item = Result<Job>> + Send {
+        let mut next = 0;
+        iter::from_fn(move || {
+            let job = (next < self.len()).then(|| self.job(next, job_bytes))?;
+            next = job.as_ref().map_or(self.len(), |job| job.indices.end);
+            Some(job)
+        })
     }
 
-    /// Those fields that some row has, or all if there is no row. A writer refuses others.
-    fn occurring(&self, paths: Vec<FieldPath>) -> Result<Vec<FieldPath>> {
-        let mut found = Vec::new();
-        for path in paths {
-            let has = |index| {
-                let (pack, row) = self.get(0, index)?;
-                pack.schema().value(row)?.at(&path).map(|value| value.is_some())
-            };
-            let first = (0..self.len).map(has).find(|has| !matches!(has, Ok(false)));
-            if first.transpose()?.unwrap_or(self.is_empty()) {
-                found.push(path);
+    /// Rows of about `job_bytes`, going by the parts that have the first of them.
+    fn job(&self, start: usize, job_bytes: usize) -> Result<Job> {
+        let mut row_bytes = 0;
+        let mut column_bytes = 0;
+        let mut most = MOST_JOB_ROWS.min(self.len() - start);
+        for (number, side) in self.layout.sides.iter().enumerate() {
+            let (part, row) = self.locate(number, start)?;
+            let part = &side.set.members()[part];
+            row_bytes += (part.file_size as usize).div_ceil(part.rows);
+            column_bytes += part.file_size.saturating_sub(part.heap_size) as usize / part.rows;
+            if side.picks.is_empty() {
+                most = most.min(part.rows - row);
             }
         }
-        Ok(found)
+        let len = (job_bytes / row_bytes.max(1)).clamp(1, most);
+        Ok(Job {
+            indices: start..start + len,
+            bytes: len * row_bytes,
+            column_bytes: len * column_bytes,
+        })
+    }
+}
+
+/// Rows for one thread to copy, with about how many bytes they have, and how many outside the heap.
+struct Job {
+    indices: Range<usize>,
+    bytes: usize,
+    column_bytes: usize,
+}
+
+struct Copier<'a> {
+    view: &'a View,
+    progress: &'a Progress,
+    /// By side and part.
+    open: Mutex<HashMap<(usize, usize), Arc<Original>>>,
+}
+
+impl Copier<'_> {
+    fn copy(&self, indices: Range<usize>, rows: &mut Rows) -> Result<()> {
+        let mut current: Vec<(usize, Arc<Original>, usize)> = Vec::new();
+        for index in indices {
+            for side in 0..self.view.sides().len() {
+                let (part, row) = self.view.locate(side, index)?;
+                match current.get_mut(side) {
+                    Some(held) if held.0 == part => held.2 = row,
+                    Some(held) => *held = (part, self.original(side, part)?, row),
+                    None => current.push((part, self.original(side, part)?, row)),
+                }
+            }
+            let origin = Origin { source: 0, position: index as u64 };
+            rows.add(origin, |row| self.copy_row(&current, index, row))?;
+        }
+        Ok(())
     }
 
-    fn writer_options(&self, given: &SaveOptions) -> Result<Options> {
-        let mut options = Options::default();
-        (options.overwrite, options.progress) = (given.overwrite, given.progress.clone());
-        let pack = if self.is_empty() { self.set(0).part(0)? } else { self.get(0, 0)?.0 };
-        for table in pack.key_tables() {
-            let mut fields = vec![FieldPath::from(table.name())];
-            if !table.is_primary() {
-                fields.retain(|path| self.selects(path));
-                options.indexes.extend(self.occurring(fields)?);
-                continue;
-            }
-            // A key that is the first of several fields has them in the recipe.
-            if let Some(several) = pack.recipe()?.get("key_fields")?.and_then(|it| it.as_list()) {
-                fields = several.iter().filter_map(|it| Some(it.ok()?.as_str()?.into())).collect();
-            }
-            let rule = given.on_duplicate.unwrap_or(pack.on_duplicate()?);
-            if fields.iter().all(|path| self.selects(path))
-                && let Some((first, others)) = self.occurring(fields)?.split_first()
-            {
-                options.key = Some(others.iter().fold(Key::new(first), Key::or).on_duplicate(rule));
-            }
+    fn copy_row(
+        &self,
+        sides: &[(usize, Arc<Original>, usize)],
+        index: usize,
+        row: &mut Row,
+    ) -> Result<()> {
+        let (_, first, number) = &sides[0];
+        let is_selected = self.view.selection().is_some();
+        if sides.len() == 1 && !is_selected {
+            return first.copy(*number, row);
         }
-        Ok(options)
+        match first.pack().schema().value(*number)? {
+            Value::Null if sides.len() == 1 => return first.copy(*number, row),
+            value => require_fields(value, index)?,
+        }
+        row.begin_object()?;
+        if !is_selected {
+            first.copy_fields(*number, None, row)?;
+        }
+        for name in self.view.named_fields() {
+            let (_, original, number) = &sides[self.view.side_of(&[name])];
+            original.copy_fields(*number, Some(name), row)?;
+        }
+        row.end()
+    }
+
+    /// A part that is read in order gets a descriptor, and is let go soon after. Others are the
+    /// set's, and as many stay as it keeps open.
+    fn original(&self, side: usize, part: usize) -> Result<Arc<Original>> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(original) = open.get(&(side, part)) {
+            return Ok(original.clone());
+        }
+        let set = self.view.set(side);
+        let is_in_order = self.view.layout.sides[side].as_slice().is_some();
+        let (pack, most) = if is_in_order {
+            (set.reopen(part)?, 2)
+        } else {
+            (set.part(part)?, set.options().max_open)
+        };
+        if open.len() >= most && open.keys().filter(|it| it.0 == side).count() >= most {
+            open.retain(|it, _| it.0 != side);
+        }
+        let original = Arc::new(Original::new(pack, side, part, self.progress)?);
+        open.insert((side, part), original.clone());
+        Ok(original)
     }
 }

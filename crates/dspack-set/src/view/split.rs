@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use dspack::{ErrorKind, FieldPath, Key, Result, Value, quote};
 use dspack_write::Progress;
+use serde::{Deserialize, Serialize};
 
-use super::{RowList, View};
+use super::{Layout, Step, View};
 use crate::{mix, refusal};
 
 /// Sets the hashes of a split apart from all others of the same seed.
@@ -14,7 +15,7 @@ const TAG: u64 = u64::from_be_bytes(*b"held out");
 const MOST_DEVIATIONS: f64 = 7.0;
 
 /// How much to hold out.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Size {
     /// Exactly so many rows, or with [`Split::by`] so many groups.
     Count(usize),
@@ -23,7 +24,7 @@ pub enum Size {
 }
 
 /// How to split a view.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Split {
     /// The parts to hold out.
@@ -32,41 +33,38 @@ pub struct Split {
     pub seed: u64,
     /// Rows with one value in this field stay together. By default a row goes by its primary key,
     /// or by its index if it has none.
-    pub by: Option<FieldPath>,
+    pub by: Option<Vec<String>>,
 }
 
 impl View {
     /// The rest, and then a view for each size. Each is in a shuffled order.
     pub fn split(&self, split: &Split, progress: &Progress) -> Result<Vec<Self>> {
-        let part_of = split.assign(&self.hashes(split, progress)?)?;
-        let part = |number| {
-            let rows = (0..self.len).filter(|&index| usize::from(part_of[index]) == number);
-            let view = self.take(&RowList::new(rows, self.len)?)?.shuffled(split.seed);
-            Ok(Self { splits: self.splits + 1, ..view })
+        let part_of = self.assign(split, progress)?;
+        let view = |part| {
+            let mut layout = Layout::clone(&self.layout);
+            layout.keep_part(&part_of, part, split.seed)?;
+            Ok(self.after(Step::Split { split: split.clone(), part }, layout))
         };
-        (0..=split.sizes.len()).map(part).collect()
+        (0..=split.sizes.len()).map(view).collect()
     }
 
-    fn hashes(&self, split: &Split, progress: &Progress) -> Result<Vec<u64>> {
+    /// The part of each row, where 0 is the rest.
+    pub(super) fn assign(&self, split: &Split, progress: &Progress) -> Result<Vec<u16>> {
         // With the same hashes again, a split of the rest would find nothing to hold out.
-        let seed = mix::key(&[TAG, split.seed, self.splits]);
-        let name = split.by.as_ref().and_then(|path| path.segments().first());
-        name.iter().try_for_each(|name| self.require_field(name))?;
-        let side = name.map_or(0, |name| self.side_of(name));
-        let mut hashes = Vec::with_capacity(self.len);
+        let seed = mix::key(&[TAG, split.seed, self.layout.history.splits]);
+        let by = split.by.clone().map(FieldPath::from);
+        by.iter().try_for_each(|path| self.require_path(path))?;
+        let mut hashes = Vec::with_capacity(self.len());
         let mut is_found = false;
-        for index in 0..self.len {
-            if progress.is_cancelled() {
-                return Err(ErrorKind::Cancelled.into());
-            }
-            let (pack, row) = self.get(side, index)?;
-            let Some(path) = &split.by else {
-                let table = pack.key_tables().find(|table| table.is_primary());
-                let key = table.map(|table| table.key_of(row)).transpose()?.flatten();
-                hashes.push(key.map_or(mix::key(&[seed, index as u64]), |it| of_key(seed, it)));
+        for row in self.rows(progress) {
+            let row = row?;
+            let index = row.index();
+            let Some(path) = &by else {
+                let of_index = mix::key(&[seed, index as u64]);
+                hashes.push(row.key()?.map_or(of_index, |key| of_key(seed, key)));
                 continue;
             };
-            let value = pack.schema().value(row)?.at(path)?;
+            let value = row.at(path)?;
             is_found |= value.is_some();
             hashes.push(of_value(seed, value.unwrap_or(Value::Null))?.ok_or_else(|| {
                 refusal(format!(
@@ -76,17 +74,27 @@ impl View {
                 ))
             })?);
         }
-        match &split.by {
+        match by {
             Some(path) if !is_found && !self.is_empty() => {
-                Err(ErrorKind::NoSuchField { field: path.clone(), valid: Vec::new() }.into())
+                Err(ErrorKind::NoSuchField { field: path, valid: Vec::new() }.into())
             }
-            _ => Ok(hashes),
+            _ => split.assign(&hashes),
         }
     }
 }
 
+impl Layout {
+    pub(super) fn keep_part(&mut self, part_of: &[u16], part: usize, seed: u64) -> Result<()> {
+        let rows = (0..self.len).filter(|&index| usize::from(part_of[index]) == part);
+        self.take(&Vec::from_iter(rows))?;
+        self.shuffle(seed);
+        self.history.splits += 1;
+        Ok(())
+    }
+}
+
 impl Split {
-    /// The part of each row, where 0 is the rest. Fractions take the low hashes and counts the
+    /// Fractions take the low hashes and counts the
     /// high ones, so that a count does not move the rows of a fraction.
     fn assign(&self, hashes: &[u64]) -> Result<Vec<u16>> {
         if u16::try_from(self.sizes.len()).is_err() {

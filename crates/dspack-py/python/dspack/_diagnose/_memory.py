@@ -11,7 +11,6 @@ from typing import Any
 
 from .. import _native
 from .._share import SharedDict
-from .._view import View
 from . import _objects as objects
 from ._objects import Part, of_type
 
@@ -62,7 +61,7 @@ class Forked:
         self._ndarray: Any = objects.library_class("numpy", "ndarray")
         code = (type, types.ModuleType, types.FrameType, types.CodeType)
         self._kinds = [
-            (Kind.FREE, (_native.Rows, SharedDict, View)),
+            (Kind.FREE, (_native.Rows, SharedDict)),
             (Kind.CODE, code),
             (Kind.ARRAY, (self._ndarray,)),
             (Kind.TENSOR, (objects.library_class("torch", "Tensor"),)),

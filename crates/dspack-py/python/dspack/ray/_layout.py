@@ -6,14 +6,14 @@ become Ray's tensors or its Python objects.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy
 import pyarrow
 from ray.data.extensions import ArrowPythonObjectArray, ArrowTensorArray
 
-from .. import _gather_arrow
+from .._arrow import as_arrow
 from .._view import View
 
 _VALUE = "value"
@@ -25,40 +25,22 @@ class Layout:
     """It is settled once from all parts, so that every task gives a column the same type."""
 
     def __init__(self, view: View, json_text: bool = False) -> None:
-        found: dict[str, list[Any]] = {name: [] for name in view._names or ()}
-        # For each part that has rare fields, the names of those that are not.
-        common: list[set[str]] = []
-        wholes = set()
-        for side, names in view._sides.items():
-            for part in filter(None, view._sources[side]):
-                schema = _gather_arrow.part_schema(pyarrow, part, names)
-                wholes.add(names is None and schema.names == [_VALUE] and _VALUE not in part.schema)
-                for field in schema:
-                    if _mark(field) == "rest":
-                        common.append(set(schema.names))
-                    else:
-                        found.setdefault(field.name, []).append(field)
+        schema = pyarrow.schema(as_arrow(view, json_text=True))
+        types = view.schema
         #: Whether each row is the value of one column.
-        self._is_whole = True in wholes or not found
-        if self._is_whole:
-            found = {_VALUE: found[_VALUE] if wholes == {True} else []}
+        self._is_whole = schema.names == [_VALUE] and _VALUE not in types
         #: None for a column that is taken from the rows.
-        self._fields = {
-            name: _one_field(fields, json_text) if all(name in it for it in common) else None
-            for name, fields in found.items()
-        }
-        self._rest = None
-        if common and not self._is_whole:
-            self._rest = "$rest"
-            while self._rest in found:
-                self._rest = f"${self._rest}"
-            self._fields[self._rest] = None
+        self._fields = {it.name: it if _is_in_arrow(it, json_text) else None for it in schema}
+        self._rest = next((it.name for it in schema if _mark(it) == "rest"), None)
+        #: Whether some column is JSON text, which a part that is read by itself may have as plain.
+        self.has_json = any(
+            it is not None and not _is_in_arrow(it, False) for it in self._fields.values()
+        )
         #: The number of dimensions in each column of tensors.
         self._ranks: dict[str, int] = {}
         step = max(1, -(-len(view) // _SAMPLE_ROWS))
         sample = [view[row : row + 1] for row in range(0, len(view), step)]
-        if tensors := [name for name, fields in found.items() if _are_tensors(fields)]:
-            tensors = [name for name in tensors if all(name in it for it in common)]
+        if tensors := [it.name for it in schema if _are_tensors(it, types)]:
             self._find_ranks(tensors, sample)
         self.row_bytes = max(1, sum(self.table(it).nbytes for it in sample) // max(1, len(sample)))
 
@@ -89,16 +71,15 @@ class Layout:
 
     def _from_arrow(self, view: View) -> Iterator[tuple[str, Any]]:
         fields = {name: it for name, it in self._fields.items() if it is not None}
-        view = view if self._is_whole else view._select(tuple(fields))
-        for side, names in view._sides.items():
-            if own := [it for it in fields.values() if names is None or it.name in names]:
-                table = _gather_arrow._table(pyarrow, view, side, pyarrow.schema(own))
-                yield from zip(table.column_names, table.columns, strict=True)
+        if fields:
+            wanted = view if self._is_whole else view._then(select=list(fields))
+            table = pyarrow.table(as_arrow(wanted, json_text=True))
+            yield from ((name, table[name].cast(it.type)) for name, it in fields.items())
 
     def _from_rows(self, view: View) -> Iterator[tuple[str, list[Any]]]:
         if not (names := tuple(name for name, it in self._fields.items() if it is None)):
             return
-        wanted = view if self._is_whole or self._rest else view._select(names)
+        wanted = view if self._is_whole or self._rest else view._then(select=names)
         rows = wanted.__getitems__(range(len(view)))
         for name in names:
             if self._is_whole:
@@ -118,45 +99,17 @@ def _mark(field: Any) -> str:
     return mark.decode()
 
 
-def _is_in_arrow(field: Any) -> bool:
+def _is_in_arrow(field: Any, json_text: bool) -> bool:
+    if _mark(field).startswith(_NOT_IN_ARROW) or (_mark(field) == "json" and not json_text):
+        return False
     members = map(field.type.field, range(field.type.num_fields))
-    return not _mark(field).startswith(_NOT_IN_ARROW) and all(map(_is_in_arrow, members))
+    return all(_is_in_arrow(it, json_text) for it in members)
 
 
-def _json_paths(field: Any) -> frozenset[tuple[str, ...]]:
-    """Where in a field there is JSON text."""
-    if _mark(field) == "json":
-        return frozenset({()})
-    members = map(field.type.field, range(field.type.num_fields))
-    return frozenset((it.name, *path) for it in members for path in _json_paths(it))
-
-
-def _are_tensors(fields: list[Any]) -> bool:
-    marks = {_mark(it).partition("[")[0] for it in fields if it.type != pyarrow.null()}
-    return len(marks) == 1 and marks.pop().startswith("tensor")
-
-
-def _one_field(fields: list[Any], json_text: bool) -> Any:
-    """The Arrow field that holds the values of all these, if there is one."""
-    if not fields or not all(map(_is_in_arrow, fields)):
-        return None
-    json_paths = {_json_paths(it) for it in fields if it.type != pyarrow.null()}
-    # One part's JSON text must not meet another's plain text in one column.
-    if any(json_paths) and (not json_text or len(json_paths) > 1):
-        return None
-    distinct = [pyarrow.field(fields[0].name, it) for it in dict.fromkeys(it.type for it in fields)]
-    if len(distinct) == 1:
-        return distinct[0]
-    plain = [_gather_arrow._plain(pyarrow, it) for it in distinct]
-    try:
-        # This only fills in nulls and missing members. A wider promotion could round a number.
-        return pyarrow.unify_schemas([pyarrow.schema([it]) for it in plain])[0]
-    except pyarrow.ArrowException:
-        types = {it.type for it in plain} - {pyarrow.null()}
-    # Parts often differ only in that the numbers of one happen to be whole. The cast raises for an
-    # integer that it would round.
-    is_mixed = types == {pyarrow.int64(), pyarrow.float64()}
-    return plain[0].with_type(pyarrow.float64()) if is_mixed else None
+def _are_tensors(field: Any, types: Mapping[str, str]) -> bool:
+    """Of one dtype in all parts."""
+    dtypes = {it.partition("[")[0] for it in types.get(field.name, "").split(" | ")}
+    return _mark(field).startswith("tensor") and len(dtypes) == 1
 
 
 def _tensors(name: str, values: list[Any], rank: int) -> Any:

@@ -15,9 +15,8 @@ from ray.data.block import BlockMetadata
 
 from .. import _open
 from .._arguments import Path, refuse_unknown
-from .._pack import Pack
 from .._set import PackSet
-from .._view import View
+from .._view import Pack, View
 from ._layout import Layout
 
 # A task builds tables of about this size, and Ray joins them into blocks of its own size.
@@ -46,14 +45,14 @@ def read(
     refuse_unknown(read, unknown)
     if num_blocks is not None and operator.index(num_blocks) < 1:
         raise ValueError(f"`num_blocks` is at least 1, not {num_blocks}")
-    opened = data if isinstance(data, Pack | View) else _open.open(data)
+    opened = data if isinstance(data, View) else _open.open(data)
     selected = opened
     if fields is not None:
         if not (names := [fields] if isinstance(fields, str) else list(fields)):
             raise ValueError("`fields` is empty, and a Dataset needs a column")
         selected = opened.select(*names)
     return ray.data.read_datasource(
-        Packs(opened, selected._as_view(), bool(json_text)),
+        Packs(opened, selected, bool(json_text)),
         override_num_blocks=num_blocks,
         ray_remote_args=dict(ray_remote_args or {}),
     )
@@ -68,8 +67,8 @@ class Packs(ray.data.Datasource):  # type: ignore[misc]
         self._row_bytes = self._layout.row_bytes
         # A task gets only the parts that it reads, since opening a set visits all of them.
         # A view may carry a list of rows, which Ray then keeps once.
-        parts = data.parts if isinstance(data, PackSet) else [data]
-        self._pieces = [ray.put(it) if isinstance(it, View) else _Closed(it) for it in parts]
+        parts = data.parts if isinstance(data, PackSet) and not self._layout.has_json else [data]
+        self._pieces = [_Closed(it) if isinstance(it, Pack) else ray.put(it) for it in parts]
         self._starts = [0, *itertools.accumulate(map(len, parts))]
 
     def estimate_inmemory_data_size(self) -> int:
@@ -111,6 +110,6 @@ class _Closed:
 
 def _tables(layout: Layout, runs: list[tuple[Any, range]], step: int) -> Iterator[Any]:
     for piece, rows in runs:
-        view = (piece.open() if isinstance(piece, _Closed) else ray.get(piece))._as_view()
+        view = piece.open() if isinstance(piece, _Closed) else ray.get(piece)
         for start in rows[::step]:
             yield layout.table(view[start : min(start + step, rows.stop)])

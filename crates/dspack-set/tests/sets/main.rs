@@ -1,10 +1,12 @@
 //! Sets and views, as Rust sees them.
 
+mod plans;
+mod types;
+
 use std::path::Path;
 
 use dspack::{OwnedValue, Pack};
-use dspack_set::permutation::Permutation;
-use dspack_set::{Finder, JoinOptions, OpenOptions, PackSet, RowList, SaveOptions, View};
+use dspack_set::{Finder, JoinOptions, OpenOptions, PackSet, Permutation, SaveOptions, View};
 use dspack_write::{Key, OnDuplicate, Options, Progress, Writer};
 
 fn row(id: i64, name: &str) -> OwnedValue {
@@ -68,7 +70,7 @@ fn views_compose_and_save() {
     assert!(even.join(&even, &options).is_err() && set.join(&even, &options).is_err());
     options.drop_missing = true;
     let joined = set.join(&even, &options).unwrap().slice(29, -1, 30).unwrap();
-    let view = joined.take(&RowList::new([3, 0], 30).unwrap()).unwrap();
+    let view = joined.take(&[3, 0]).unwrap();
     let view = view.select(&["id", "more"]).unwrap();
     assert_eq!((view.find(58).unwrap(), view.find(56).unwrap()), (Some(1), None));
     view.save(folder.path().join("saved"), &SaveOptions::default()).unwrap();
@@ -90,7 +92,7 @@ fn lookups_of_a_repeated_key_do_not_walk_its_rows() {
     let whole = View::from(Pack::open(folder.path().join("hot")).unwrap());
     let middle = whole.slice(900, 1, 200).unwrap();
     for (view, most_examined) in [(whole, 200), (middle, 2000)] {
-        let mut finder = Finder::new(&view, &Progress::default());
+        let mut finder = Finder::new(&view, None, &Progress::default());
         (0..100).for_each(|_| assert_eq!(finder.find(7.into()).unwrap(), Some(view.len() - 1)));
         assert!(finder.rows_examined() <= most_examined);
     }

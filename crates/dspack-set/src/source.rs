@@ -1,0 +1,87 @@
+//! How a set was opened, and so how another process opens it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use dspack::{Io, Result, quote};
+use serde::{Deserialize, Serialize};
+
+use crate::{OpenOptions, PackSet, refusal};
+
+/// What a set was opened by.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Paths<P = PathBuf> {
+    /// A pack, a folder, a glob or a set file.
+    One(P),
+    /// Packs.
+    Listed(Vec<P>),
+}
+
+impl<P> Paths<P> {
+    fn map<T>(&self, convert: impl Fn(&P) -> T) -> Paths<T> {
+        match self {
+            Self::One(path) => Paths::One(convert(path)),
+            Self::Listed(paths) => Paths::Listed(paths.iter().map(convert).collect()),
+        }
+    }
+}
+
+/// A path, which need not be Unicode.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Name {
+    Text(String),
+    Raw(OsString),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Source {
+    paths: Paths<Name>,
+    content_id: String,
+    mmap: bool,
+    allow_missing: bool,
+    allow_pickle: bool,
+    max_open: usize,
+}
+
+impl Source {
+    pub(crate) fn of(set: &PackSet) -> Result<Self> {
+        let paths =
+            set.paths().ok_or_else(|| refusal("a pack with no name cannot be passed on"))?;
+        let name = |path: &PathBuf| match path.to_str() {
+            Some(text) => Name::Text(text.into()),
+            None => Name::Raw(path.into()),
+        };
+        let &OpenOptions { io, allow_missing, allow_pickle, max_open } = set.options();
+        let content_id = set.content_id().to_string();
+        let mmap = io == Io::Mmap;
+        Ok(Self { paths: paths.map(name), content_id, mmap, allow_missing, allow_pickle, max_open })
+    }
+
+    pub(crate) fn open(&self) -> Result<PackSet> {
+        let Self { allow_missing, allow_pickle, max_open, .. } = *self;
+        let io = if self.mmap { Io::Mmap } else { Io::Pread };
+        let options = OpenOptions { io, allow_missing, allow_pickle, max_open };
+        let paths = self.paths.map(|name| match name {
+            Name::Text(text) => PathBuf::from(text),
+            Name::Raw(raw) => PathBuf::from(raw),
+        });
+        let (set, first) = match &paths {
+            Paths::One(path) => (options.open(path)?, Some(path)),
+            Paths::Listed(paths) => (options.open_all(paths)?, paths.first()),
+        };
+        let found = set.content_id().to_string();
+        if found == self.content_id {
+            return Ok(set);
+        }
+        let cause = if set.as_pack().is_some() {
+            let expected = &self.content_id;
+            format!("pack that was pickled: its content id is {found}, not {expected}")
+        } else {
+            "set that was pickled: a part has been added, removed or replaced".to_owned()
+        };
+        Err(refusal(format!(
+            "{} is not the {cause}; put back what was there, or use `dspack.open` to read what is",
+            quote(first.map_or(Path::new(""), PathBuf::as_path).display())
+        )))
+    }
+}
