@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import dspack
+from frozen import resealed
 
 pa = pytest.importorskip("pyarrow")
 pl = pytest.importorskip("polars")
@@ -231,7 +232,8 @@ def test_damage_is_an_error_in_every_consumer(tmp_path: Path, name: str) -> None
     rows[1] |= {"text": "hay"}
     dspack.write(path, rows)
     assert path.read_bytes().count(intact) == 1
-    path.write_bytes(path.read_bytes().replace(intact, damaged))
+    # With matching checksums, so that the checks behind them are reached.
+    path.write_bytes(resealed(bytearray(path.read_bytes().replace(intact, damaged))))
     pack = dspack.open(path)
     for read in (pa.table, pl.from_dataframe, query, lambda pack: pa.table(pack[::-1])):
         with pytest.raises(Exception, match=f"is damaged: .*{message}"):

@@ -23,8 +23,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 ROWS, WORDS = 70_500, 1500
 # The rows that the middle of every buffer belongs to.
 MIDDLE = range(ROWS // 2 - 10, ROWS // 2 + 10)
-ROLES = "_ validity offsets values codes integers bounds records order dims hashes".split()  # noqa: SIM905
-HASHES = ROLES.index("hashes")
+NAMES = ["validity", "offsets", "values", "codes", "integers", "bounds", "records", "order", "dims"]
+ROLES = dict(enumerate(NAMES, 1))
 
 
 def wav(n):
@@ -48,7 +48,7 @@ def row(n):
         "ragged": numpy.full(2 + n % 2, n, "uint32"),
         "shaped": {"a": 1, "b": 2} if n % 2 else {"b": 3, "a": 4},
         "map": {f"w{n:06}": n, "zzzzzzz": 0},
-        "any": "odd" if n % 2 else n,
+        "any": [n] if n % 2 else n,
     }
 
 
@@ -79,12 +79,10 @@ def places(data):
             if buffer.count:
                 at = buffer.offset + buffer.count * buffer.width // 2
                 yield field.name or None, f"the {ROLES[role]} of column {number}", at
-    for role, buffer in pack.tables[0].buffers.items():
-        position = buffer.count // 2
-        if role == HASHES:
-            hashes = numpy.frombuffer(data, "<u8", buffer.count, buffer.offset)
-            position = int(numpy.argmax(hashes % (1 << 17) == ROWS // 2))
-        yield None, f"the key table's {ROLES[role]}", buffer.offset + position * buffer.width
+    order, hashes = pack.tables[0].order, pack.tables[0].hashes
+    yield None, "the key table's order", order.offset + ROWS // 2 * order.width
+    rows = numpy.frombuffer(data, "<u8", hashes.count, hashes.offset) % (1 << ROWS.bit_length())
+    yield None, "the key table's hashes", hashes.offset + 8 * int(numpy.argmax(rows == ROWS // 2))
 
 
 def plain(value):
@@ -143,7 +141,7 @@ def ways_to_read_rows(pack, rows, out):
     yield "a prefix", lambda: [list(pack.key_table().prefix(pack.key(it))) for it in rows]
     yield "metadata", lambda: pack.metadata
     yield "the schema", lambda: pack.schema
-    yield "Loader", lambda: [dict(it) for it in dspack.Loader(part, batch_size=4, missing=-1)]
+    yield "Loader", lambda: [dict(it) for it in dspack.Loader(part, batch_size=4)]
     yield "Arrow", lambda: arrow(part)
     yield "Arrow with a step", lambda: arrow(part[::-1])
     yield "Arrow of a view", lambda: arrow(pack.subset(list(rows)))
@@ -178,7 +176,7 @@ def refusals(path, rows, fields, expected, place):
         try:
             assert way not in expected or plain(read()) == expected[way], f"{way}: {place}"
         except (dspack.Error, pyarrow.ArrowInvalid) as error:
-            assert f"{path.name}` is damaged" in str(error), f"{way}: {place}"
+            assert path.name in str(error) and "is damaged" in str(error), f"{way}: {place}"
             messages.append(str(error))
     return messages
 
@@ -207,7 +205,7 @@ def test_a_flipped_bit_in_each_buffer(sound, has_page_checksums, tmp_path):
             messages = refusals(put(path, data, at), MIDDLE, fields, expected, place)
             assert any(field is None or field in it for it in messages), place
         seen.add(place.split(" of ")[0])
-    assert {f"the {it}" for it in ROLES[1:HASHES]} <= seen
+    assert {f"the {it}" for it in NAMES} <= seen
 
 
 @pytest.mark.parametrize("name", ["keys", "numbers", "blocks"])
