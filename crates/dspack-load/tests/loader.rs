@@ -1,5 +1,8 @@
 //! The loader, as Rust uses it. tests/python has the rules for each kind of field.
 
+#[path = "../../../tests/damage/seal.rs"]
+mod seal;
+
 use dspack::{DType, Field, OwnedValue, Pack, Value};
 use dspack_load::order::{self, Order, Part, State};
 use dspack_load::{
@@ -116,6 +119,7 @@ fn a_damaged_pack_gives_errors_and_no_panic() {
     for round in 0..3000 {
         let mut bytes = sound.clone();
         (0..4).for_each(|_| bytes[rng.usize(columns.clone())] ^= 1 << rng.u8(..8));
+        seal::reseal(&mut bytes);
         let Ok(pack) = Pack::from_bytes(bytes) else { continue };
         let Ok(loader) = loader(&pack, 5, |options| {
             (options.threads, options.on_error) = (Some(1), OnError::Skip);

@@ -201,7 +201,12 @@ impl Unchecked<'_> {
     /// The elements that the offsets of `slots` span.
     #[inline(always)]
     pub(crate) fn spanned(self, slots: &Range<usize>) -> Option<Range<usize>> {
-        Some(self.unsigned(slots.start)?..self.unsigned(slots.end)?)
+        let narrow = |index| self.element(index).map(|it| u32::from_le_bytes(it) as usize);
+        let wide = |index| self.element(index).map(|it| u64::from_le_bytes(it) as usize);
+        match self.width {
+            4 => Some(narrow(slots.start)?..narrow(slots.end)?),
+            _ => Some(wide(slots.start)?..wide(slots.end)?),
+        }
     }
 
     pub(crate) fn bit(self, index: usize) -> bool {

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use dspack::format::{FILE_BLOCK, Footer, PAGE};
 use dspack::{
-    BufferRole, DType, ErrorKind, Field, ListOf, Logical, OwnedValue, Pack, Payload, Result,
-    Tensor, Value,
+    BufferRole, DType, Encoding, ErrorKind, Field, ListOf, Logical, OwnedValue, Pack, Payload,
+    Result, Tensor, Value,
 };
 use dspack_common::json::Json;
 use dspack_write::Key;
@@ -173,8 +173,12 @@ fn places(bytes: &[u8]) -> Vec<(usize, String)> {
             }
             _ => range.len() / 2,
         };
-        let name = match column.map(|number| pack.field_by_number(number).unwrap().path()) {
-            Some(path) => format!("the `{role}` of column `{path}`"),
+        let name = match column.map(|number| pack.field_by_number(number).unwrap()) {
+            // Short payloads lie there, and have checksums of their own.
+            Some(field) if field.encoding() == Encoding::Heap && role == BufferRole::Values => {
+                format!("column `{}`", field.path())
+            }
+            Some(field) => format!("the `{role}` of column `{}`", field.path()),
             None => "key table `id`".to_owned(),
         };
         places.push((range.start + at, name));

@@ -1,6 +1,6 @@
 //! Turns the flat list of column records into a tree.
 
-use super::{BufferArea, Result, Spans, cut_short, damaged, rules, text};
+use super::{BufferArea, Direct, Result, Spans, cut_short, damaged, rules, text};
 use crate::format::{Cursor, NO_PARENT, REST_ID, Role};
 use crate::{BufferRole, DType, DataType, Encoding, ErrorKind, Logical, MAX_DEPTH};
 
@@ -27,6 +27,7 @@ pub(crate) struct Node {
     pub(crate) logical: Option<Logical<'static>>,
     pub(crate) zone: Option<Box<str>>,
     pub(crate) spans: Spans,
+    pub(crate) direct: Direct,
     /// A struct's fields, or a bytes column's attributes.
     pub(crate) members: Vec<usize>,
     /// The members' names and ids, sorted.
@@ -125,6 +126,7 @@ fn parse_record(
         logical,
         zone: zone.flatten(),
         spans: buffers.take(body, buffer_count)?,
+        direct: Direct::default(),
         members: Vec::new(),
         by_name: Vec::new(),
         child: None,
@@ -256,6 +258,7 @@ fn finish(nodes: &mut [Node], number: usize) -> std::result::Result<(), &'static
     }
     node.uses_heap |= node.encoding == Encoding::Heap;
     weigh(node, earlier);
+    node.direct = Direct::of(node);
     node.hops = match (node.data_type, node.encoding) {
         (DataType::List | DataType::Map, _) => node.hops.saturating_add(1),
         (DataType::String | DataType::Bytes, Encoding::Plain) | (DataType::Any, _) => 1,

@@ -1,12 +1,14 @@
 //! Reads the header, the footer and the directory: all that opening a pack costs.
 
 mod columns;
+mod direct;
 mod ends;
 mod rules;
 
 use std::ops::Range;
 
 pub(crate) use columns::Node;
+pub(crate) use direct::Direct;
 pub(crate) use ends::{COPIED_LEN, Ends};
 
 use crate::error::quote;

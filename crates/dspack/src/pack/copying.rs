@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use crate::format::{FILE_BLOCK, PAGE};
-use crate::payload::{Extent, Notes};
+use crate::payload::{Extent, Notes, Origin};
 use crate::{Buffer, ErrorKind, Location, Pack, Payload, Result};
 
 impl Pack {
@@ -22,7 +22,7 @@ impl Pack {
 
     /// The payload at a [location](Payload::location) in this pack, without its attributes.
     pub fn payload_at(&self, location: Location) -> Result<Payload<'_>> {
-        let extent = Extent::stored(&self.0, location.0).ok_or_else(|| {
+        let extent = Extent::stored(&self.0, location.0, Origin::UNKNOWN).ok_or_else(|| {
             self.0.error(ErrorKind::OutOfRange { index: location.0.end(), len: self.file_size() })
         })?;
         Ok(Payload { extent, notes: Notes::None })

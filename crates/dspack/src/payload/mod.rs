@@ -27,7 +27,20 @@ pub(crate) enum Extent<'a> {
     /// In a column's values, which have no checksum per value, and have not been touched.
     Column { storage: &'a Storage, bytes: &'a [u8], is_long: bool },
     /// The fields of a [`Record`], spelled out so that the variant's tag fits beside them.
-    Stored { storage: &'a Storage, offset: u64, len: u64, crc: u32 },
+    Stored { storage: &'a Storage, offset: u64, len: u64, crc: u32, column: Origin },
+}
+
+/// The number of the column that names a payload, for an error. It is small, to keep values small.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Origin(u16);
+
+impl Origin {
+    pub(crate) const UNKNOWN: Self = Self(u16::MAX);
+
+    #[inline]
+    pub(crate) fn of(field: Field<'_>) -> Self {
+        field.number().try_into().map_or(Self::UNKNOWN, Self)
+    }
 }
 
 /// Where a payload is stored in its pack. Rows that share a payload give the same location.
@@ -62,11 +75,11 @@ pub(crate) enum Notes<'a> {
 impl<'a> Extent<'a> {
     /// `None` if the record points outside the file, so a length can be trusted to size a buffer.
     #[inline]
-    pub(crate) fn stored(storage: &'a Storage, record: Record) -> Option<Self> {
+    pub(crate) fn stored(storage: &'a Storage, record: Record, column: Origin) -> Option<Self> {
         let inside =
             record.offset >= HEADER_LEN && record.end() <= storage.directory.footer.checksums;
         let Record { offset, len, crc } = record;
-        inside.then_some(Self::Stored { storage, offset, len, crc })
+        inside.then_some(Self::Stored { storage, offset, len, crc, column })
     }
 
     /// A range of the bytes in a column's values; `None` if it reaches past their end.
@@ -87,7 +100,7 @@ impl<'a> Extent<'a> {
 
     #[inline]
     fn blocks(self) -> Option<Blocks<'a>> {
-        let Self::Stored { storage, offset, len, crc } = self else { return None };
+        let Self::Stored { storage, offset, len, crc, .. } = self else { return None };
         Some(Blocks { storage, record: Record { offset, len, crc } })
     }
 }
@@ -120,7 +133,7 @@ impl<'a> Payload<'a> {
         match self.extent {
             Extent::Checked(bytes) => Ok(bytes),
             Extent::Column { storage, bytes, .. } => storage.check(bytes).map(|()| bytes),
-            Extent::Stored { storage, offset, len, crc } => {
+            Extent::Stored { storage, offset, len, crc, .. } => {
                 let blocks = Blocks { storage, record: Record { offset, len, crc } };
                 blocks.lend().map_err(|error| self.locate(error))
             }
@@ -168,7 +181,7 @@ impl<'a> Payload<'a> {
             Extent::Column { storage, bytes, is_long } => {
                 Extent::Column { storage, bytes: part(bytes), is_long }
             }
-            Extent::Stored { storage, offset, len, crc } => {
+            Extent::Stored { storage, offset, len, crc, .. } => {
                 let blocks = Blocks { storage, record: Record { offset, len, crc } };
                 return blocks.read(start as u64, buffer).map_err(|error| self.locate(error));
             }
@@ -250,9 +263,14 @@ impl<'a> Payload<'a> {
 
     #[cold]
     fn locate(&self, error: Error) -> Error {
-        match (self.notes, error.kind()) {
-            (Notes::Column(field, slot), ErrorKind::Damaged(what)) => {
+        let ErrorKind::Damaged(what) = error.kind() else { return error };
+        match (self.notes, self.extent) {
+            (Notes::Column(field, slot), _) => {
                 field.damaged(slot, &format!("is unreadable: {what}"))
+            }
+            (_, Extent::Stored { storage, column: Origin(number), .. }) if number != u16::MAX => {
+                let field = Field { storage, node: storage.directory.node(number.into()) };
+                storage.damaged(format_args!("{what}, in {}", field.label()))
             }
             _ => error,
         }

@@ -7,8 +7,9 @@ pub(crate) mod readahead;
 
 use std::ops::Range;
 
-use crate::buffer::Unchecked;
-use crate::{BufferRole, DataType, Encoding, Field, Pack, Result, Value, sys};
+use crate::directory::Direct;
+use crate::storage::Storage;
+use crate::{BufferRole, DataType, Field, Pack, Result, Value};
 
 /// The rows that are prefetched together. Their lines must still be cached when they are read.
 const WINDOW: usize = 16;
@@ -107,14 +108,17 @@ pub(crate) fn cache_lines(fields: &[Field<'_>], rows: &[usize]) {
     }
 }
 
+/// Prefetches the bytes of the file from `start` to `end`. Any numbers are harmless.
 #[inline(always)]
-fn lines(buffer: Unchecked<'_>, start: usize, end: usize) {
-    let (start, end) = (start.wrapping_mul(buffer.width()), end.wrapping_mul(buffer.width()));
-    let mut at = start - start % LINE;
-    let end = end.min(at.wrapping_add(LINES_PER_VALUE * LINE));
-    while at < end {
-        sys::prefetch(buffer.bytes, at);
-        at = at.saturating_add(LINE);
+fn lines(storage: &Storage, start: usize, end: usize) {
+    storage.prefetch(start);
+    let mut next = (start | (LINE - 1)).wrapping_add(1);
+    for _ in 1..LINES_PER_VALUE {
+        if next >= end {
+            break;
+        }
+        storage.prefetch(next);
+        next = next.wrapping_add(LINE);
     }
 }
 
@@ -127,10 +131,14 @@ fn after_hops<const N: usize>(field: Field<'_>, slots: &[Range<usize>; N], hops:
         _ if hops == 0 => direct(field, slots),
         DataType::List | DataType::Map => in_items(field, slots, hops),
         _ => {
-            let (offsets, values) =
-                (field.unchecked(BufferRole::Offsets), field.unchecked(BufferRole::Values));
+            let offsets = field.unchecked(BufferRole::Offsets);
+            let values = field.node.spans.get(BufferRole::Values).range.start;
             for bytes in slots.iter().filter_map(|slots| offsets.spanned(slots)) {
-                lines(values, bytes.start, bytes.end);
+                lines(
+                    field.storage,
+                    values.wrapping_add(bytes.start),
+                    values.wrapping_add(bytes.end),
+                );
             }
         }
     }
@@ -140,8 +148,11 @@ fn in_struct<const N: usize>(field: Field<'_>, slots: &[Range<usize>; N], hops: 
     if hops == 0 {
         direct(field, slots);
     }
-    for &number in field.node.members.iter().chain(&field.node.child) {
+    for &number in &field.node.members {
         after_hops(field.column(number), slots, hops);
+    }
+    if let Some(rest) = field.node.child {
+        after_hops(field.column(rest), slots, hops);
     }
 }
 
@@ -156,24 +167,16 @@ fn in_items<const N: usize>(field: Field<'_>, slots: &[Range<usize>; N], hops: u
 /// Prefetches what a column has for each slot.
 #[inline(always)]
 fn direct<const N: usize>(field: Field<'_>, slots: &[Range<usize>; N]) {
-    let bit =
-        |role| slots.iter().for_each(|it| sys::prefetch(field.unchecked(role).bytes, it.start / 8));
-    if field.unchecked(BufferRole::Validity).exists() {
-        bit(BufferRole::Validity);
-    }
-    let role = match (field.data_type(), field.encoding()) {
-        (DataType::Bool, _) => return bit(BufferRole::Values),
-        (DataType::Int | DataType::Float, _) => BufferRole::Values,
-        (DataType::Number, _) => {
-            bit(BufferRole::Integers);
-            BufferRole::Values
+    let Direct { bitmaps, elements, width, beyond } = field.node.direct;
+    for bitmap in bitmaps {
+        if bitmap != 0 {
+            slots.iter().for_each(|it| field.storage.prefetch(bitmap.wrapping_add(it.start / 8)));
         }
-        (DataType::Bytes | DataType::Tensor, Encoding::Heap) => BufferRole::Records,
-        (DataType::Null | DataType::Tensor | DataType::Unknown, _) => return,
-        (DataType::Struct, Encoding::Plain) => return,
-        _ if field.unchecked(BufferRole::Codes).exists() => BufferRole::Codes,
-        _ => BufferRole::Offsets,
-    };
-    let (buffer, more) = (field.unchecked(role), usize::from(role == BufferRole::Offsets));
-    slots.iter().for_each(|slots| lines(buffer, slots.start, slots.end.wrapping_add(more)));
+    }
+    if width != 0 {
+        let at = |slot: usize| elements.wrapping_add(slot.wrapping_mul(width.into()));
+        for slots in slots {
+            lines(field.storage, at(slots.start), at(slots.end).wrapping_add(beyond.into()));
+        }
+    }
 }

@@ -108,6 +108,12 @@ impl Storage {
         Buffer { storage: self, unchecked: Unchecked { bytes, width: span.width } }
     }
 
+    /// Asks the processor for the cache line of a byte of the file. Any offset is harmless.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, offset: usize) {
+        sys::prefetch(self.memory(), offset);
+    }
+
     /// Whether payloads and long values are copied by system calls.
     #[inline]
     fn copies_from_file(&self) -> bool {

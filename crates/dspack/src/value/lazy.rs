@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::format::Record;
-use crate::payload::{Extent, Notes};
+use crate::payload::{Extent, Notes, Origin};
 use crate::{Logical, Pack, Payload, Result};
 
 /// A bytes value that keeps its pack open in place of a copy. It suits the recording of a segment,
@@ -20,7 +20,7 @@ pub struct LazyPayload {
 
 #[derive(Clone)]
 enum Content {
-    Stored(Pack, Record),
+    Stored(Pack, Record, Origin),
     InMemory(Arc<dyn AsRef<[u8]> + Send + Sync>),
 }
 
@@ -28,8 +28,10 @@ impl LazyPayload {
     /// Keeps a payload of `pack`. One that lies in a column, or in another pack, is copied.
     pub fn new(pack: &Pack, payload: Payload<'_>) -> Result<Self> {
         let content = match payload.extent {
-            Extent::Stored { storage, offset, len, crc } if std::ptr::eq(storage, &*pack.0) => {
-                Content::Stored(pack.clone(), Record { offset, len, crc })
+            Extent::Stored { storage, offset, len, crc, column }
+                if std::ptr::eq(storage, &*pack.0) =>
+            {
+                Content::Stored(pack.clone(), Record { offset, len, crc }, column)
             }
             _ => Content::InMemory(Arc::new(payload.to_vec()?)),
         };
@@ -53,8 +55,12 @@ impl LazyPayload {
         attributes: impl IntoIterator<Item = (&'n str, i64)>,
     ) -> Result<Self> {
         let record = Record::from_bytes(address);
-        match Extent::stored(&pack.0, record) {
-            Some(_) => Ok(Self::of(Content::Stored(pack.clone(), record), logical, attributes)),
+        match Extent::stored(&pack.0, record, Origin::UNKNOWN) {
+            Some(_) => Ok(Self::of(
+                Content::Stored(pack.clone(), record, Origin::UNKNOWN),
+                logical,
+                attributes,
+            )),
             None => Err(pack.0.damaged("a payload lies outside the file")),
         }
     }
@@ -73,7 +79,7 @@ impl LazyPayload {
     /// Its pack, and a token for its place there. Rows that share a payload have the same.
     pub fn address(&self) -> Option<(&Pack, [u8; 16])> {
         match &self.content {
-            Content::Stored(pack, record) => Some((pack, record.to_bytes())),
+            Content::Stored(pack, record, _) => Some((pack, record.to_bytes())),
             Content::InMemory(_) => None,
         }
     }
@@ -81,8 +87,8 @@ impl LazyPayload {
     /// The bytes alone, to be read.
     pub fn content(&self) -> Payload<'_> {
         let extent = match &self.content {
-            &Content::Stored(ref pack, Record { offset, len, crc }) => {
-                Extent::Stored { storage: &pack.0, offset, len, crc }
+            &Content::Stored(ref pack, Record { offset, len, crc }, column) => {
+                Extent::Stored { storage: &pack.0, offset, len, crc, column }
             }
             Content::InMemory(bytes) => Extent::Checked((**bytes).as_ref()),
         };
@@ -101,7 +107,7 @@ impl LazyPayload {
 
     /// Whether the bytes are the same. They are read only if their places and checksums do not tell.
     pub fn has_content_of(&self, other: &Self) -> Result<bool> {
-        if let (Content::Stored(pack, record), Content::Stored(other_pack, other_record)) =
+        if let (Content::Stored(pack, record, _), Content::Stored(other_pack, other_record, _)) =
             (&self.content, &other.content)
         {
             if record.crc != other_record.crc {

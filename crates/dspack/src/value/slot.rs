@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{List, Object, Tagged, Value};
 use crate::buffer::Slices;
 use crate::format::Record;
-use crate::payload::{Extent, Notes};
+use crate::payload::{Extent, Notes, Origin};
 use crate::{
     BufferRole, DType, DataType, Encoding, Error, Field, Payload, Result, Scalar, Shape, Tensor,
     sys,
@@ -161,7 +161,8 @@ impl<'a> Field<'a> {
     #[inline]
     fn stored(self, slot: usize) -> Result<Extent<'a>> {
         let record = self.view(BufferRole::Records).element(slot)?.map(Record::from_bytes);
-        let extent = record.and_then(|record| Extent::stored(self.storage, record));
+        let extent =
+            record.and_then(|record| Extent::stored(self.storage, record, Origin::of(self)));
         extent.ok_or_else(|| self.bad_offsets(slot))
     }
 

@@ -2,7 +2,7 @@
 
 use super::{List, Object, Value};
 use crate::format::{Annotation, Cursor, Sequence, Token};
-use crate::payload::{Extent, Notes};
+use crate::payload::{Extent, Notes, Origin};
 use crate::storage::Storage;
 use crate::{Error, ErrorKind, Field, Logical, MAX_DEPTH, Payload, Result, Scalar, Shape, Tensor};
 
@@ -13,6 +13,7 @@ pub(crate) struct Tagged<'a> {
     /// The containers around the values, counted so that no file can overflow a caller's stack.
     depth: u32,
     may_use_heap: bool,
+    column: Origin,
 }
 
 /// The values that are left in a container.
@@ -26,12 +27,18 @@ pub(super) struct Run<'a> {
 impl<'a> Tagged<'a> {
     /// For the metadata and the recipe.
     pub(crate) fn new(storage: &'a Storage) -> Self {
-        Self { storage, depth: 0, may_use_heap: false }
+        Self { storage, depth: 0, may_use_heap: false, column: Origin::UNKNOWN }
     }
 
     #[inline]
-    pub(super) fn of_column(Field { storage, node }: Field<'a>) -> Self {
-        Self { storage, depth: node.depth as u32, may_use_heap: node.uses_heap }
+    pub(super) fn of_column(field: Field<'a>) -> Self {
+        let Field { storage, node } = field;
+        Self {
+            storage,
+            depth: node.depth as u32,
+            may_use_heap: node.uses_heap,
+            column: Origin::of(field),
+        }
     }
 
     /// The one value that fills `bytes`.
@@ -79,7 +86,9 @@ impl<'a> Tagged<'a> {
     fn extent(self, token: Option<Token<'a>>) -> Result<Extent<'a>> {
         let extent = match token {
             Some(Token::Bytes(bytes)) => Some(Extent::Checked(bytes)),
-            Some(Token::Heap(record)) if self.may_use_heap => Extent::stored(self.storage, record),
+            Some(Token::Heap(record)) if self.may_use_heap => {
+                Extent::stored(self.storage, record, self.column)
+            }
             _ => None,
         };
         extent.ok_or_else(|| self.malformed())
