@@ -327,3 +327,19 @@ def test_states_that_the_first_release_saved_of_views_load():
             sampler = dspack.Sampler(data, shuffle=True)
             sampler.load_state_dict({**state, "rows": len(data), "data": fingerprint})
             assert list(sampler)[:2] == following
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3)])
+def test_tensors_of_two_dtypes_reach_arrow_as_those_of_one_pack(shape, tmp_path):
+    pyarrow = pytest.importorskip("pyarrow")
+    tensors = [numpy.arange(n, n + numpy.prod(shape, dtype=int)).reshape(shape) for n in range(4)]
+
+    def write(name, tensors, dtype):
+        rows = [{"x": None if it is None else it.astype(dtype)} for it in tensors]
+        return dspack.write(tmp_path / name, rows)
+
+    write("0.dspack", [*tensors[:2], None], "float16")
+    write("1.dspack", tensors[2:], "float32")
+    whole = write("whole", [*tensors[:2], None, *tensors[2:]], "float32")
+    parts = dspack.open(tmp_path / "*.dspack")
+    assert pyarrow.table(parts.shuffle()).equals(pyarrow.table(whole.shuffle()))

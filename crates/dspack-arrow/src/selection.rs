@@ -1,11 +1,11 @@
 //! Finds the columns of a table in a view's rows.
 
 use arrow_data::ArrayData;
-use dspack::{DataType, ErrorKind, Field, Key, Pack, Result, Value};
-use dspack_set::{Type, View, has_unlisted_fields};
+use dspack::{DataType, ErrorKind, Pack, Result};
+use dspack_set::{Route, Type, View};
 
 use crate::plan::{Column, Purpose, has_columns, rest_name};
-use crate::slots::{ABSENT, Slots, damaged, span};
+use crate::slots::Slots;
 use crate::{arrays, export, size};
 
 /// One column of the table.
@@ -26,13 +26,6 @@ pub(crate) enum Source {
     Field,
     /// The map of the rare fields.
     Rest,
-}
-
-/// Where a column's values are, for some rows of one part.
-enum Found<'a> {
-    Slots(Field<'a>, Slots),
-    Values(Vec<Value<'a>>),
-    Nowhere,
 }
 
 pub(crate) fn select(view: &View, purpose: Purpose) -> Result<Vec<Selected>> {
@@ -66,65 +59,39 @@ pub(crate) fn select(view: &View, purpose: Purpose) -> Result<Vec<Selected>> {
 impl Selected {
     /// About how many bytes [`Selected::array`] would hold.
     pub(crate) fn size(&self, pack: &Pack, rows: &Slots) -> Result<usize> {
-        match self.find(pack.schema(), rows)? {
-            Found::Slots(field, slots) if !self.is_promoted => {
-                size::of_slots(&self.column, field, &slots)
+        match self.route(pack) {
+            Route::Column(field) if !self.is_promoted => size::of_slots(&self.column, field, rows),
+            route => {
+                let fixed = size::of_null(&self.column).saturating_mul(rows.len());
+                Ok(size::of_values(rows.iter().map(|row| route.value(row)))?.max(fixed))
             }
-            Found::Nowhere => Ok(size::of_absent(&self.column).saturating_mul(rows.len())),
-            _ => size::of_values(self.values(pack, rows)?.into_iter().map(Ok)),
         }
     }
 
     pub(crate) fn array(&self, pack: &Pack, rows: &Slots) -> Result<ArrayData> {
-        match self.find(pack.schema(), rows)? {
-            Found::Slots(field, slots) if !self.is_promoted => {
-                arrays::build(pack, &self.column, field, &slots)
+        let arrow = &self.column.arrow;
+        match self.route(pack) {
+            Route::Column(field) if !self.is_promoted => {
+                arrays::build(pack, &self.column, field, rows)
             }
-            Found::Nowhere => Ok(ArrayData::new_null(self.column.arrow.data_type(), rows.len())),
-            _ => export::array(&self.column.arrow, self.values(pack, rows)?),
+            route => {
+                let values = rows.iter().map(|row| route.value(row));
+                export::array(arrow, [arrow.name().as_str()].into(), values)
+            }
         }
     }
 
-    pub(crate) fn values<'a>(&self, pack: &'a Pack, rows: &Slots) -> Result<Vec<Value<'a>>> {
-        match self.find(pack.schema(), rows)? {
-            Found::Slots(field, slots) => slots.values(field).collect(),
-            Found::Values(values) => Ok(values),
-            Found::Nowhere => Ok(vec![Value::Null; rows.len()]),
-        }
-    }
-
-    fn find<'a>(&self, root: Field<'a>, rows: &Slots) -> Result<Found<'a>> {
-        let name = self.column.arrow.name().as_str();
-        let map = root.rest().unwrap_or(root);
-        let field = match (self.source, root.field(name), map.entries()) {
-            (Source::Row, ..) => Some(root),
-            (Source::Rest, ..) => root.rest(),
-            (Source::Field, None, Some(_)) => return find_entries(map, name, rows),
-            (Source::Field, None, None) if has_unlisted_fields(root) => {
-                let member = |row: Result<Value<'a>>| Ok(row?.get(name)?.unwrap_or(Value::Null));
-                return rows.values(root).map(member).collect::<Result<_>>().map(Found::Values);
-            }
-            (Source::Field, field, _) => field,
+    /// Where a part has its values. A column of nulls counts as none, as it takes any type.
+    pub(crate) fn route<'a>(&'a self, pack: &'a Pack) -> Route<'a> {
+        let root = pack.schema();
+        let route = match self.source {
+            Source::Row => Route::Column(root),
+            Source::Field => Route::new(root, std::slice::from_ref(self.column.arrow.name())),
+            Source::Rest => root.rest().map_or(Route::Absent, Route::Column),
         };
-        let field = field.filter(|field| field.data_type() != DataType::Null);
-        Ok(field.map_or(Found::Nowhere, |field| Found::Slots(field, rows.clone())))
-    }
-}
-
-fn find_entries<'a>(map: Field<'a>, name: &str, rows: &Slots) -> Result<Found<'a>> {
-    let (keys, values) = map.entries().ok_or_else(|| damaged(map, rows))?;
-    let find = |row: usize| {
-        for slot in span(map, row..row + 1, keys.len())? {
-            if keys.value(slot)?.as_key() == Some(Key::from(name)) {
-                return Ok(slot);
-            }
+        match route {
+            Route::Column(field) if field.data_type() == DataType::Null => Route::Absent,
+            route => route,
         }
-        Ok(ABSENT)
-    };
-    let slots: Vec<_> =
-        rows.iter().map(|row| row.map_or(Ok(ABSENT), find)).collect::<Result<_>>()?;
-    if values.data_type() == DataType::Null || slots.iter().all(|&slot| slot == ABSENT) {
-        return Ok(Found::Nowhere);
     }
-    Ok(Found::Slots(values, Slots::Picked(slots)))
 }

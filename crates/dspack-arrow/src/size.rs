@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use dspack::{BufferRole, Encoding, Field, Result, Value};
 
-use crate::arrays::{file_size, has_ranges};
+use crate::export::payloads::{file_size, has_ranges};
 use crate::plan::{Column, Form, widened};
 use crate::slots::{Slots, size, span};
 
@@ -14,10 +14,7 @@ const SLOT: usize = 8;
 pub(crate) fn of_slots(column: &Column, field: Field<'_>, slots: &Slots) -> Result<usize> {
     match slots {
         Slots::Run(run) => of_run(column, field, run.clone()),
-        Slots::Picked(_) => sum(slots.iter().map(|slot| match slot {
-            Some(slot) => of_run(column, field, slot..slot + 1),
-            None => Ok(of_absent(column)),
-        })),
+        Slots::Picked(_) => sum(slots.iter().map(|slot| of_run(column, field, slot..slot + 1))),
     }
 }
 
@@ -67,10 +64,10 @@ fn of_run(column: &Column, field: Field<'_>, run: Range<usize>) -> Result<usize>
 }
 
 /// A null takes room in every array of a fixed size per slot.
-pub(crate) fn of_absent(column: &Column) -> usize {
+pub(crate) fn of_null(column: &Column) -> usize {
     match &column.form {
         Form::DenseTensors(count) => count * SLOT,
-        Form::Struct(columns) => columns.iter().map(of_absent).fold(SLOT, usize::saturating_add),
+        Form::Struct(columns) => columns.iter().map(of_null).fold(SLOT, usize::saturating_add),
         _ => SLOT,
     }
 }

@@ -2,10 +2,7 @@
 
 use std::ops::Range;
 
-use dspack::{BufferRole, Error, ErrorKind, Field, Result, Value};
-
-/// Among picked slots, a null that the column does not hold: the row lacks the entry.
-pub(crate) const ABSENT: usize = usize::MAX;
+use dspack::{BufferRole, Error, ErrorKind, Field, Result};
 
 /// Slots of one column, all within its length.
 #[derive(Clone, Debug)]
@@ -23,20 +20,12 @@ impl Slots {
         }
     }
 
-    /// Each slot, or `None` for [`ABSENT`].
-    pub(crate) fn iter(&self) -> impl Iterator<Item = Option<usize>> + Clone {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = usize> {
         let (run, picked) = match self {
             Self::Run(range) => (range.clone(), &[][..]),
             Self::Picked(slots) => (0..0, &slots[..]),
         };
-        run.chain(picked.iter().copied()).map(|slot| (slot != ABSENT).then_some(slot))
-    }
-
-    pub(crate) fn values<'a>(
-        &self,
-        field: Field<'a>,
-    ) -> impl Iterator<Item = Result<Value<'a>>> + Clone {
-        self.iter().map(move |slot| slot.map_or(Ok(Value::Null), |slot| field.value(slot)))
+        run.chain(picked.iter().copied())
     }
 }
 
@@ -67,7 +56,7 @@ pub(crate) fn span(field: Field<'_>, items: Range<usize>, limit: usize) -> Resul
 /// The error for damage that was found among `slots`: the reader's own, if it meets the damage too.
 #[cold]
 pub(crate) fn damaged(field: Field<'_>, slots: &Slots) -> Error {
-    let within = slots.iter().flatten().filter(|&slot| slot < field.len());
+    let within = slots.iter().filter(|&slot| slot < field.len());
     within.filter_map(|slot| field.value(slot).err()).next().unwrap_or_else(|| {
         let column = dspack::quote(field.path());
         ErrorKind::Damaged(format!("column {column} breaks the format's rules")).into()

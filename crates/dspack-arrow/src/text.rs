@@ -6,16 +6,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::Array;
-use arrow_array::builder::LargeStringBuilder;
-use arrow_data::ArrayData;
 use arrow_schema::{DataType as Arrow, Field as ArrowField};
 use dspack::{Error, ErrorKind, FieldPath, Result, Value};
 use dspack_set::View;
 
 use crate::plan::{Column, Form, is_rest};
 use crate::selection::Selected;
-use crate::slots::Slots;
 
 /// A field that has strings, and that only JSON text could hold.
 #[derive(Clone, Debug)]
@@ -173,9 +169,7 @@ pub(crate) fn settle(
     }
     for (position, index) in rows.enumerate() {
         let (pack, row) = view.get(selected.side, index)?;
-        for value in selected.values(&pack, &Slots::Run(row..row + 1))? {
-            seen.see(&selected.column, value, position)?;
-        }
+        seen.see(&selected.column, selected.route(&pack).value(row)?, position)?;
         if let Some(mixed) = seen.mixed() {
             return Ok(Some(mixed));
         }
@@ -212,13 +206,4 @@ fn retype(column: &mut Column, seen: &Seen) {
         _ => members(),
     };
     Arc::make_mut(&mut column.arrow).set_data_type(arrow);
-}
-
-/// The array of a column that [`settle`] found to have only strings and nulls.
-pub(crate) fn array<'a>(values: impl Iterator<Item = Result<Value<'a>>>) -> Result<ArrayData> {
-    let mut strings = LargeStringBuilder::new();
-    for value in values {
-        strings.append_option(value?.as_str());
-    }
-    Ok(strings.finish().into_data())
 }

@@ -1,27 +1,27 @@
-//! Builds the Arrow array for some slots of a column.
+//! Builds the Arrow array for some slots of a column, out of its buffers. What must be read value by
+//! value is left to [`export`].
 
-mod audio;
 mod numbers;
 mod offsets;
 #[allow(unsafe_code)]
 mod shared;
 mod strings;
-mod tensors;
 
-use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::{ArrayData, ArrayDataBuilder};
 use arrow_schema::{ArrowError, DataType as Arrow};
 use dspack::{BufferRole, Encoding, Error, ErrorKind, Field, Pack, Result};
 
-pub(crate) use self::audio::{append_file, file_size, has_ranges};
 use self::offsets::Offsets;
-pub(crate) use self::strings::{append_payload, json};
-use crate::plan::{Column, Form};
-use crate::slots::{Slots, damaged, span};
+use crate::export;
+use crate::export::payloads::has_ranges;
+use crate::plan::{Column, Form, widened};
+use crate::slots::{Slots, damaged, size, span};
+use crate::types;
 
 /// Some slots of a column, and the Arrow type that they become.
 #[derive(Clone, Copy)]
-struct Part<'a> {
+struct ColumnSlice<'a> {
     pack: &'a Pack,
     field: Field<'a>,
     slots: &'a Slots,
@@ -35,43 +35,53 @@ pub(crate) fn build(
     field: Field<'_>,
     slots: &Slots,
 ) -> Result<ArrayData> {
-    let part = Part { pack, field, slots, arrow: column.arrow.data_type(), nulls: None };
-    let nulls = part.read_nulls()?;
-    let part = Part { nulls: nulls.as_ref(), ..part };
+    let slice = ColumnSlice { pack, field, slots, arrow: column.arrow.data_type(), nulls: None };
+    let validity = field.buffer(BufferRole::Validity).map(|_| slice.bits(BufferRole::Validity));
+    let nulls = validity.transpose()?.map(NullBuffer::new);
+    let slice = ColumnSlice { nulls: nulls.as_ref(), ..slice };
+    let is_run = matches!(slots, Slots::Run(_));
     match &column.form {
         Form::Null => Ok(ArrayData::new_null(&Arrow::Null, slots.len())),
         Form::Bool => {
-            finish(field, part.array().add_buffer(part.bits(BufferRole::Values)?.sliced()))
+            finish(field, slice.array().add_buffer(slice.bits(BufferRole::Values)?.sliced()))
         }
         &Form::Numbers(dtype) => {
-            let numbers = part.numbers(1, dtype)?;
-            part.check_range(&numbers, dtype)?;
-            finish(field, part.array().add_buffer(numbers))
+            let numbers = slice.numbers(1, dtype)?;
+            slice.check_range(&numbers, dtype)?;
+            finish(field, slice.array().add_buffer(numbers))
         }
-        Form::String => strings::strings(part),
-        Form::Bytes if has_ranges(field) => audio::files(part),
-        Form::Bytes if field.encoding() == Encoding::Plain => strings::short_bytes(part),
-        Form::Bytes => strings::payloads(part),
-        Form::Json => json(field, slots.values(field)),
-        Form::Text => crate::text::array(slots.values(field)),
-        &Form::DenseTensors(count) => tensors::dense(part, count),
-        Form::Vectors => tensors::flattened(part),
-        Form::ShapedTensors => tensors::shaped(part),
+        Form::String => strings::strings(slice),
+        Form::Bytes if is_run && field.encoding() == Encoding::Plain && !has_ranges(field) => {
+            let (array, Slots::Run(taken)) = slice.lists(size(field, BufferRole::Values))? else {
+                return Err(slice.damaged());
+            };
+            finish(field, array.add_buffer(slice.shared(BufferRole::Values, taken)?))
+        }
+        Form::Bytes | Form::Json | Form::Text | Form::Vectors | Form::ShapedTensors => {
+            export::array(&column.arrow, field.path(), slots.iter().map(|slot| field.value(slot)))
+        }
+        &Form::DenseTensors(count) => {
+            let dtype = field.dtype().ok_or_else(|| slice.damaged())?;
+            let array =
+                nest(field, slice.arrow, slots.len(), slice.numbers(count, widened(dtype))?)?;
+            finish(field, array.nulls(slice.nulls()))
+        }
         Form::List(column) => {
-            let items = field.items().ok_or_else(|| part.damaged())?;
-            let (array, inner) = part.lists(items.len())?;
+            let items = field.items().ok_or_else(|| slice.damaged())?;
+            let (array, inner) = slice.lists(items.len())?;
             finish(field, array.add_child_data(build(pack, column, items, &inner)?))
         }
         Form::Map(columns) => {
-            let (keys, values) = field.entries().ok_or_else(|| part.damaged())?;
-            let (array, inner) = part.lists(keys.len())?;
+            let (keys, values) = field.entries().ok_or_else(|| slice.damaged())?;
+            let (array, inner) = slice.lists(keys.len())?;
             let pair = build_all(pack, &**columns, [keys, values], &inner)?;
-            let entries = ArrayData::builder(inner_type(part.arrow).clone()).len(inner.len());
+            let entry = types::items(slice.arrow).ok_or_else(|| slice.damaged())?;
+            let entries = ArrayData::builder(entry.data_type().clone()).len(inner.len());
             finish(field, array.add_child_data(finish(field, entries.child_data(pair))?))
         }
         Form::Struct(columns) => {
             let members = build_all(pack, columns, field.fields().chain(field.rest()), slots)?;
-            finish(field, part.array().child_data(members))
+            finish(field, slice.array().child_data(members))
         }
     }
 }
@@ -85,7 +95,15 @@ fn build_all<'a>(
     columns.iter().zip(fields).map(|(column, field)| build(pack, column, field, slots)).collect()
 }
 
-impl Part<'_> {
+/// Fixed-size lists around the elements of dense tensors.
+fn nest(field: Field<'_>, arrow: &Arrow, len: usize, elements: Buffer) -> Result<ArrayDataBuilder> {
+    let array = ArrayData::builder(arrow.clone()).len(len);
+    let Arrow::FixedSizeList(inner, dim) = arrow else { return Ok(array.add_buffer(elements)) };
+    let inner = nest(field, inner.data_type(), len * *dim as usize, elements)?;
+    Ok(array.add_child_data(finish(field, inner)?))
+}
+
+impl ColumnSlice<'_> {
     /// An array with its type, its length and its nulls.
     fn array(self) -> ArrayDataBuilder {
         ArrayData::builder(self.arrow.clone()).len(self.slots.len()).nulls(self.nulls())
@@ -95,14 +113,6 @@ impl Part<'_> {
         self.nulls.cloned()
     }
 
-    fn read_nulls(self) -> Result<Option<NullBuffer>> {
-        Ok(match (self.field.buffer(BufferRole::Validity), self.slots) {
-            (Some(_), _) => Some(self.bits(BufferRole::Validity)?.into()),
-            (None, Slots::Run(_)) => None,
-            (None, slots) => Some(slots.iter().map(|slot| slot.is_some()).collect()),
-        })
-    }
-
     /// The slots' bits of a bitmap.
     fn bits(self, role: BufferRole) -> Result<BooleanBuffer> {
         if let Slots::Run(run) = self.slots {
@@ -110,14 +120,14 @@ impl Part<'_> {
             return Ok(BooleanBuffer::new(bytes, run.start % 8, run.len()));
         }
         let bitmap = self.field.buffer(role).ok_or_else(|| self.damaged())?;
-        self.slots.iter().map(|slot| slot.map_or(Ok(false), |slot| bitmap.bit(slot))).collect()
+        self.slots.iter().map(|slot| bitmap.bit(slot)).collect()
     }
 
     /// An array of lists that lacks its child, and the slots that it takes of the child's `limit`.
     fn lists(self, limit: usize) -> Result<(ArrayDataBuilder, Slots)> {
         let (mut offsets, mut picked) = (Offsets::new(self.slots.len()), Vec::new());
         for slot in self.slots.iter() {
-            let items = slot.map_or(Ok(0..0), |slot| span(self.field, slot..slot + 1, limit))?;
+            let items = span(self.field, slot..slot + 1, limit)?;
             offsets.push(items.len());
             if let Slots::Picked(_) = self.slots {
                 picked.extend(items);
@@ -135,24 +145,13 @@ impl Part<'_> {
     }
 }
 
-/// The type of a list's items or a map's entries. Any other type is its own.
-fn inner_type(arrow: &Arrow) -> &Arrow {
-    match arrow {
-        Arrow::List(inner)
-        | Arrow::LargeList(inner)
-        | Arrow::FixedSizeList(inner, _)
-        | Arrow::Map(inner, _) => inner.data_type(),
-        other => other,
-    }
-}
-
 /// Validates an array. A buffer that is not aligned, as of a pack in memory, is copied.
 fn finish(field: Field<'_>, array: ArrayDataBuilder) -> Result<ArrayData> {
     array.align_buffers(true).build().map_err(|error| refused(field, error))
 }
 
 #[cold]
-pub(crate) fn refused(field: Field<'_>, error: ArrowError) -> Error {
+fn refused(field: Field<'_>, error: ArrowError) -> Error {
     let (column, why) = (dspack::quote(field.path()), dspack::quote(error));
     ErrorKind::Damaged(format!("column {column} is not valid Arrow: {why}")).into()
 }

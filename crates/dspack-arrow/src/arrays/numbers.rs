@@ -3,10 +3,10 @@
 use arrow_buffer::{ArrowNativeType, BooleanBuffer, Buffer};
 use dspack::{BufferRole, DType, Logical, Result, Scalar};
 
-use super::Part;
+use super::ColumnSlice;
 use crate::slots::Slots;
 
-impl Part<'_> {
+impl ColumnSlice<'_> {
     /// The numbers of a column that has `count` in each slot, as `dtype`.
     pub(super) fn numbers(self, count: usize, dtype: DType) -> Result<Buffer> {
         let stored = self.field.stored_dtype().ok_or_else(|| self.damaged())?;
@@ -35,20 +35,15 @@ impl Part<'_> {
         let values = self.field.buffer(BufferRole::Values).ok_or_else(|| self.damaged())?;
         let mut picked = Vec::with_capacity(self.slots.len() * size);
         for slot in self.slots.iter() {
-            match slot {
-                Some(slot) => {
-                    let bytes = values.get(slot * size..(slot + 1) * size)?;
-                    picked.extend_from_slice(bytes.ok_or_else(|| self.damaged())?);
-                }
-                None => picked.resize(picked.len() + size, 0),
-            }
+            let bytes = values.get(slot * size..(slot + 1) * size)?;
+            picked.extend_from_slice(bytes.ok_or_else(|| self.damaged())?);
         }
         Ok(Buffer::from_vec(picked))
     }
 }
 
 /// `None` if a number does not fit. Booleans become a bitmap.
-pub(super) fn convert(numbers: Buffer, from: DType, to: DType) -> Option<Buffer> {
+fn convert(numbers: Buffer, from: DType, to: DType) -> Option<Buffer> {
     match to {
         DType::Bool => Some(numbers.iter().map(|&it| it != 0).collect::<BooleanBuffer>().sliced()),
         _ if from == to => Some(numbers),

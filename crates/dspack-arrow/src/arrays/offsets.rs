@@ -23,11 +23,6 @@ impl Offsets {
         self.ends.push(self.total.try_into().unwrap_or(i64::MAX));
     }
 
-    /// The elements of all items.
-    pub(super) fn total(&self) -> usize {
-        self.total
-    }
-
     /// The offsets at the width that `arrow` has.
     pub(super) fn into_buffer(self, field: Field<'_>, arrow: &Arrow) -> Result<Buffer> {
         if matches!(arrow, Arrow::LargeUtf8 | Arrow::LargeBinary | Arrow::LargeList(_)) {

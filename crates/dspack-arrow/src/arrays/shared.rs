@@ -10,10 +10,10 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType as Arrow;
 use dspack::{BufferRole, Result};
 
-use super::{Part, refused};
+use super::{ColumnSlice, refused};
 use crate::slots::span;
 
-impl Part<'_> {
+impl ColumnSlice<'_> {
     /// A range of the bytes in one of the column's buffers, checked.
     pub(super) fn shared(self, role: BufferRole, range: Range<usize>) -> Result<Buffer> {
         let bytes = self.field.buffer(role).map_or(Ok(None), |buffer| buffer.get(range))?;

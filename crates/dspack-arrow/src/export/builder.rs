@@ -12,10 +12,11 @@ use dspack_media::decode::AudioDecoder;
 use super::Change;
 use super::encodings::Dictionary;
 use super::members::{Members, Others};
+use super::payloads::{append_file, append_payload};
 use super::scalars;
 use crate::plan::TYPE_KEY;
 use crate::tensor_form::TensorForm;
-use crate::{arrays, text, types};
+use crate::{text, types};
 
 /// What a slot takes besides its content: an offset, or a number.
 const SLOT_BYTES: usize = 8;
@@ -242,12 +243,12 @@ impl Builder {
         }
         if !tally.is_trial {
             let path = || self.path.clone();
-            match arrays::append_file(payload, &mut tally.decoder, &mut self.data, path) {
+            match append_file(payload, &mut tally.decoder, &mut self.data, path) {
                 Ok(false) => {}
                 Ok(true) => self.note(Change::Segment, tally),
                 Err(error) if matches!(error.kind(), ErrorKind::WrongType { .. }) => {
                     self.note(Change::UncutSegment, tally);
-                    arrays::append_payload(payload, &mut self.data)?;
+                    append_payload(payload, &mut self.data)?;
                 }
                 Err(error) => return Err(error),
             }

@@ -9,6 +9,7 @@ mod choose;
 mod encodings;
 mod finish;
 mod members;
+pub(crate) mod payloads;
 mod scalars;
 mod sequences;
 
@@ -18,7 +19,7 @@ use std::rc::Rc;
 use arrow_array::{ArrayRef, make_array};
 use arrow_data::ArrayData;
 use arrow_schema::{DataType as Arrow, FieldRef, Fields};
-use dspack::{Object, Value};
+use dspack::{FieldPath, Object, Value};
 use dspack_set::{Row, View};
 
 use self::builder::{Builder, Plan, Tally};
@@ -159,12 +160,15 @@ impl<'a> Export<'a> {
 }
 
 /// Copies values into an array of a type that was planned for them.
-pub(crate) fn array(field: &FieldRef, values: Vec<Value>) -> dspack::Result<ArrayData> {
-    let plan = Plan { is_own: true, dictionaries: None };
-    let mut builder = Builder::new(field.clone(), [field.name().as_str()].into(), plan)?;
+pub(crate) fn array<'a>(
+    field: &FieldRef,
+    path: FieldPath,
+    values: impl Iterator<Item = dspack::Result<Value<'a>>>,
+) -> dspack::Result<ArrayData> {
+    let mut builder = Builder::new(field.clone(), path, Plan { is_own: true, dictionaries: None })?;
     let mut tally = Tally::default();
     for value in values {
-        builder.push(value, &mut tally)?;
+        builder.push(value?, &mut tally)?;
         if tally.changes.drain(..).any(|(_, change)| change == Change::UncutSegment) {
             return Err(builder.misfit("a segment of a recording that does not decode"));
         }

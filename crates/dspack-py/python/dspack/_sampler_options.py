@@ -94,7 +94,7 @@ def parts_of(data: Any, *, is_mixed: bool) -> list[Part]:
 
 def _part(data: Any) -> Part:
     if isinstance(data, Mapped):
-        return data._pack
+        data = data._pack
     if isinstance(data, View):
         return data
     if isinstance(data, str | bytes | os.PathLike):

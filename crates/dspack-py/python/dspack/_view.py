@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, cast, overload
 
 from . import _native
 from ._arguments import Field, OnDuplicate, Path, absolute, field_path, printable, require_text
@@ -133,8 +133,7 @@ class View(_native.Rows, Sequence[Any]):
         for name in names:
             if not isinstance(name, str):
                 raise TypeError(f"select() takes names of the row's own fields, not {name!r}")
-        selected: Self = _wrap(self._view.select(names))
-        return selected
+        return cast(Self, _wrap(self._view.select(names)))
 
     def map(self, function: Callable[[Any], Any]) -> Mapped:
         """A view whose rows pass through `function` as they are read."""
@@ -258,7 +257,7 @@ class Pack(View):
         return f"<dspack.Pack {self.path!r}: {rows} {noun}{key}, {{{', '.join(fields)}}}>"
 
 
-def _wrap(view: _native.View) -> Any:
+def _wrap(view: _native.View) -> View:
     return Pack(view) if view.is_pack else View(view)
 
 

@@ -1,33 +1,27 @@
-//! Arrays of audio files. Arrow has no place for a range, so a segment becomes a file of its own.
+//! Copies payloads. Arrow has no place for a range, so a segment becomes a file of its own.
 
-use arrow_buffer::Buffer;
-use arrow_data::ArrayData;
+use std::io;
+
 use dspack::{ErrorKind, Field, FieldPath, Payload, Result};
 use dspack_media::decode::{AudioDecoder, StatedRange};
-
-use super::{Offsets, Part, append_payload, finish};
 
 /// Whether some of a bytes column's values state a range.
 pub(crate) fn has_ranges(field: Field<'_>) -> bool {
     field.attributes().any(|attribute| matches!(attribute.name(), "start" | "channel"))
 }
 
-pub(super) fn files(part: Part<'_>) -> Result<ArrayData> {
-    let (mut offsets, mut content) = (Offsets::new(part.slots.len()), Vec::new());
-    let mut decoder = AudioDecoder::default();
-    for value in part.slots.values(part.field) {
-        if let Some(payload) = value?.as_payload() {
-            append_file(payload, &mut decoder, &mut content, || part.field.path())?;
-        }
-        offsets.push(content.len() - offsets.total());
-    }
-    let buffers = vec![offsets.into_buffer(part.field, part.arrow)?, Buffer::from_vec(content)];
-    finish(part.field, part.array().buffers(buffers))
+pub(super) fn append_payload(payload: Payload<'_>, content: &mut Vec<u8>) -> Result<()> {
+    let start = content.len();
+    // One row may name a payload many times, so its size is not bounded by the file's.
+    let no_room = |_| ErrorKind::Io(io::ErrorKind::OutOfMemory.into());
+    content.try_reserve(payload.len()).map_err(no_room)?;
+    content.resize(start + payload.len(), 0);
+    payload.read_at(0, content.split_at_mut(start).1)
 }
 
 /// Appends a whole file as it is, or a segment as a WAV file. Gives whether it was a segment.
 /// One that does not decode is a `WrongType` error, and nothing is appended.
-pub(crate) fn append_file(
+pub(super) fn append_file(
     payload: Payload<'_>,
     decoder: &mut AudioDecoder,
     content: &mut Vec<u8>,
