@@ -1,5 +1,6 @@
 """`dspack.cached` builds again after each change that could alter the rows, and after no other."""
 
+import functools
 import glob
 import importlib
 import itertools
@@ -464,3 +465,94 @@ def test_a_cache_that_lost_its_record_is_built_again():
     rows_of(counted(lambda: [1]))
     shutil.copyfile("cache.dspack", "copy.dspack")
     assert (list(dspack.cached("copy.dspack", counted(lambda: [1]))), len(builds)) == ([1], 2)
+
+
+def variable_of(suffix):
+    return os.environ.get(f"CORPUS_{suffix}", "none")
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("CORPUS_ROOT", lambda: variable_of("ROOT")),
+        ("CORPUS_ROOT", lambda: os.path.expandvars("${CORPUS_ROOT}")),
+        ("HOME", lambda: os.path.expanduser("~")),
+    ],
+)
+def test_it_follows_a_variable_whose_name_is_no_string_of_its_code(name, read, monkeypatch):
+    build = counted(lambda: [read()])
+    for value in ["/a", "/a", "/b.dspack", "/c.dspack"]:
+        monkeypatch.setenv(name, value)
+        assert rows_of(build) == [value]
+    assert len(builds) == 3
+
+
+def test_a_builder_that_reads_its_rank_runs_once_for_each(monkeypatch):
+    build = counted(lambda: [os.environ["RANK"].isdigit()])
+    for rank in "0101":
+        monkeypatch.setenv("RANK", rank)
+        assert rows_of(build) == [True]
+    assert len(builds) == 2
+
+
+@pytest.mark.parametrize(
+    "read", [shutil.get_terminal_size, lambda: {**os.environ}, lambda: os.environ.copy()]
+)
+def test_variables_that_a_library_reads_or_that_are_only_copied_do_not_count(read, monkeypatch):
+    build = counted(lambda: [read() is not None])
+    for value in "12":
+        monkeypatch.setenv("COLUMNS", value)
+        assert rows_of(build) == [True]
+    assert len(builds) == 1
+
+
+@pytest.mark.parametrize(
+    "resolve",
+    [lambda it: Path(it).resolve(), lambda it: os.path.realpath(it), lambda it: os.readlink(it)],
+)
+def test_it_follows_a_link_that_the_builder_resolves(resolve):
+    build = counted(lambda: [Path(resolve("latest"), "rows.txt").read_text()])
+    for release in "1", "2":
+        os.mkdir(release)
+        Path(release, "rows.txt").write_text(release)
+    for release in "1", "1", "2":
+        Path("latest").unlink(missing_ok=True)
+        os.symlink(release, "latest")
+        assert rows_of(build) == [release]
+    assert len(builds) == 2
+
+
+def test_it_follows_the_sizes_and_times_that_the_builder_uses():
+    sizes = counted(lambda: [it.stat().st_size for it in os.scandir("clips")])
+    os.mkdir("clips")
+    for size in 1, 2:
+        Path("clips/a").write_bytes(bytes(size))
+        assert rows_of(sizes) == rows_of(sizes) == [size]
+    times = counted(lambda: [os.path.getmtime("clips/a")])
+    for time in 5, 6:
+        os.utime("clips/a", (time, time))
+        assert rows_of(times) == rows_of(times) == [time]
+    assert len(builds) == 4
+
+
+def test_it_follows_access():
+    def build():
+        return [os.access("extra.txt", os.R_OK)]
+
+    assert rows_of(build) == [False]
+    Path("extra.txt").touch()
+    assert rows_of(build) == [True]
+
+
+def test_a_memoized_function_hides_what_it_read_before_the_build():
+    @functools.cache
+    def vocabulary(folder):
+        return Path(folder, "words.txt").read_text()
+
+    os.mkdir("model")
+    for words in "ab":
+        Path("model/words.txt").write_text(words)
+        vocabulary.cache_clear()
+        vocabulary("model")
+        with pytest.warns(UserWarning, match="memoized `vocabulary`.*`inputs="):
+            assert rows_of(lambda: [vocabulary("model")]) == [words]

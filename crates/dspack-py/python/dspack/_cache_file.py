@@ -87,7 +87,8 @@ class CacheFile:
     def _build(
         self, draft: Path, fingerprint: Fingerprint, old: BuildRecord | None
     ) -> tuple[Pack, BuildRecord]:
-        recorder = _inputs.Recorder(self.path, old.files if old else {})
+        known = old.files if old else {}
+        recorder = _inputs.Recorder(self.path, known, fingerprint.names, fingerprint.strings)
         content_id = self._write(draft, fingerprint, recorder)
         _before_build[self.path, self._fingerprint().digest] = fingerprint.digest
         record = BuildRecord.of(content_id, fingerprint.digest, recorder, self.path)
@@ -119,6 +120,8 @@ class CacheFile:
         for path in fingerprint.open_files:
             recorder.add_named(path)
         mentioned = _states_of_files(fingerprint.strings)
+        if fingerprint.remembered_reads and not mentioned:
+            recorder.unseen.add(f"calls the memoized `{fingerprint.remembered_reads[0]}`")
         modules = set(sys.modules)
         metadata = {**(self.options.get("metadata") or {}), _STAMP: {"version": self.version}}
         with _inputs.recording(recorder):

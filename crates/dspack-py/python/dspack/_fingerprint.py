@@ -33,6 +33,7 @@ _INERT = (
     threading.Semaphore,
 )
 _MEMOIZED = type(functools.cache(len))
+_READING_NAMES = frozenset({"load", "loadtxt", "open", "read_bytes", "read_csv", "read_text"})
 _MISSING = "<missing>"
 # The strings of a longer list are data, and are not tried as paths or as names of variables.
 _MOST_NAMES = 256
@@ -51,6 +52,8 @@ class Fingerprint:
         #: Files that were opened, or may have been read, before the function is called.
         self.open_files: set[str] = set()
         self.is_memoized = False
+        #: Memoized functions that read files, and already remember a result.
+        self.remembered_reads: list[str] = []
         #: Descriptions of what cannot be looked into: code, and handles on data.
         self.opaque: list[str] = []
         self.handles: list[str] = []
@@ -279,6 +282,10 @@ class Fingerprint:
             return self._all(*(vars(value).get(it) for it in ("func", "args", "keywords")))
         if isinstance(value, _MEMOIZED):
             self.is_memoized = True
+            code = getattr(value.__wrapped__, "__code__", None)
+            is_users = code is not None and not _libraries.is_installed(code.co_filename)
+            if is_users and value.cache_info().currsize and _reads_files(code):
+                self.remembered_reads.append(value.__wrapped__.__name__)
             return self._all(value.__wrapped__)
         if isinstance(value, types.MemberDescriptorType | types.GetSetDescriptorType):
             return self._all(value.__name__)
@@ -337,6 +344,10 @@ def _package(module: object) -> str:
 
 def _is_code(value: object) -> bool:
     return isinstance(value, types.FunctionType | types.MethodType | staticmethod | classmethod)
+
+
+def _reads_files(code: Any) -> bool:
+    return not _READING_NAMES.isdisjoint(code.co_names)
 
 
 def _content(cell: types.CellType) -> object:

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import glob
+import hashlib
 import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from . import _silent_calls
 from ._file_state import ABSENT, observe_file
 from ._libraries import is_installed
 
 _OWN_FILES = re.compile(r"(^|[/\\])(\..+\.(lock|inputs|tmp-\w{8})|__pycache__)($|[/\\])")
 _SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/null", "/dev/random", "/dev/urandom", "/dev/tty")
 _GLOB_MODULES = ("glob", "pathlib", "pathlib._local")
+# These read a variable on their caller's behalf.
+_ENVIRONMENT_MODULES = ("os", "collections.abc", "posixpath", "ntpath", *_GLOB_MODULES[1:])
+_TIME_NAMES = frozenset({"getmtime", "st_mtime", "st_mtime_ns"})
 _UNSEEN_EVENTS = {
     **dict.fromkeys(
         ["os.fork", "os.posix_spawn", "os.spawn", "os.system", "subprocess.Popen"],
@@ -36,11 +41,22 @@ class Input(NamedTuple):
 
 
 def find_names(source: Input) -> list[str]:
-    """What a "listing", "glob", "pathglob" or "tree" finds, or for "stat" the type and size."""
+    """What a "listing", "glob", "pathglob" or "tree" finds.
+
+    For "stat" it is the type and size, for "mtime" the time, for "link" a digest of its target,
+    and for "variable" a digest of the environment variable that `pattern` names.
+    """
     kind, path, pattern = source
     try:
-        if kind == "stat":
-            return ["folder" if os.path.isdir(path) else str(os.path.getsize(path))]
+        if kind in ("stat", "mtime"):
+            if os.path.isdir(path):
+                return ["folder"]
+            found = os.stat(path)
+            return [str(found.st_size if kind == "stat" else found.st_mtime_ns)]
+        if kind in ("link", "variable"):
+            value = os.readlink(path) if kind == "link" else os.environ.get(pattern)
+            # As it is, it might pass for the name of a cache, and be left out.
+            return [hashlib.sha256(ascii(value).encode()).hexdigest()]
         if kind == "glob":
             return glob.glob(pattern, root_dir=path, recursive=True, include_hidden=True)
         if kind == "pathglob":
@@ -78,7 +94,10 @@ def without_caches(folder: str, names: Iterable[str], cache: Path, has_packs: bo
 class Recorder:
     """Collects what any thread opens or lists, as Python's audit events report it."""
 
-    def __init__(self, cache: Path, known: dict[str, tuple[str, str]]) -> None:
+    def __init__(
+        self, cache: Path, known: dict[str, tuple[str, str]], names: Set[str], strings: Set[str]
+    ) -> None:
+        """`names` and `strings` are those of the builder's code."""
         self.folder = os.getcwd()
         #: Each as it was when first seen, so that a change during the build makes the pack stale.
         self.files: dict[str, tuple[str, str]] = {}
@@ -88,6 +107,10 @@ class Recorder:
         self._cache = cache
         self._known = known
         self._written: set[str] = set()
+        self._strings = strings
+        self._has_copied_environment = False
+        self._uses_times = not _TIME_NAMES.isdisjoint(names)
+        self._uses_status = self._uses_times or "st_size" in names
 
     def add_named(self, path: str, suffix: str = "") -> None:
         """A file, or all the files in a folder or that a glob matches which end in `suffix`."""
@@ -130,8 +153,9 @@ class Recorder:
             absolute = os.path.normpath(os.path.join(self.folder, source.path))
             if names and not os.path.exists(absolute):
                 del self.names[source]
-            elif source.kind == "stat" and (absolute in self._written or os.path.isdir(absolute)):
-                self.names[source] = find_names(Input("stat", absolute))
+            elif source.kind in ("stat", "mtime"):
+                if absolute in self._written or os.path.isdir(absolute):
+                    self.names[source] = find_names(Input(source.kind, absolute))
 
     def on_event(self, event: str, arguments: tuple[Any, ...], caller: str) -> None:
         if event in _UNSEEN_EVENTS:
@@ -139,9 +163,12 @@ class Recorder:
         elif event == "open":
             self._on_open(arguments[0], arguments[2])
         elif event == "os.stat":
-            path = os.fsdecode(arguments[0])
-            if not _is_ignored(path) and os.path.abspath(path) != str(self._cache):
-                self.add(Input("stat", path))
+            self._on_stat(os.fsdecode(arguments[0]))
+        elif event == "os.readlink":
+            if not _is_ignored(path := os.fsdecode(arguments[0])):
+                self.add(Input("link", path))
+        elif event == "os.environ":
+            self._on_variable(*arguments)
         elif event == "dspack.open":
             paths = arguments[0]
             for path in [paths] if isinstance(paths, str) else paths:
@@ -161,8 +188,27 @@ class Recorder:
             folder = os.curdir if arguments[0] is None else arguments[0]
             if isinstance(folder, int):
                 folder = os.path.realpath(f"/dev/fd/{folder}")
-            if not _is_ignored(os.fsdecode(folder)):
-                self.add(Input("listing", os.fsdecode(folder)))
+            if not _is_ignored(path := os.fsdecode(folder)):
+                self.add(Input("listing", path))
+                if event == "os.scandir" and self._uses_status:
+                    # An entry's `stat()` is native, and cannot be seen.
+                    entries = find_names(Input("listing", path))
+                    for name in without_caches(path, entries, self._cache, False):
+                        self._on_stat(os.path.join(path, name))
+
+    def _on_variable(self, name: str | bytes | None) -> None:
+        """With None the builder goes through all of them, as it does to pass them to a process."""
+        if name is None:
+            self._has_copied_environment = True
+        # One that the code names is in its fingerprint, of which each rank may have its own.
+        elif not self._has_copied_environment and name not in self._strings:
+            self.add(Input("variable", os.curdir, os.fsdecode(name)))
+
+    def _on_stat(self, path: str) -> None:
+        if not _is_ignored(path) and os.path.abspath(path) != str(self._cache):
+            self.add(Input("stat", path))
+            if self._uses_times:
+                self.add(Input("mtime", path))
 
     def _on_open(self, name: Any, flags: int) -> None:
         if isinstance(name, int) or _is_ignored(path := os.fsdecode(name)):
@@ -186,13 +232,12 @@ _EVENTS = frozenset(
     {
         *_UNSEEN_EVENTS,
         *("open", "dspack.open", "sqlite3.connect", "os.listdir", "os.scandir", "glob.glob/2"),
-        *("pathlib.Path.glob", "pathlib.Path.rglob", "os.stat"),
+        *("pathlib.Path.glob", "pathlib.Path.rglob", "os.stat", "os.readlink", "os.environ"),
     }
 )
 _recorders: list[Recorder] = []
 _thread = threading.local()
 _is_hooked = False
-_stat = os.stat
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
@@ -201,6 +246,8 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     with paused():
         frame: Any = sys._getframe().f_back
         caller = frame and frame.f_globals.get("__name__")
+        if event == "os.environ" and not _is_asked_by_user(frame.f_back):
+            return
         # What a library does as it is imported has nothing to do with the rows.
         while frame is not None and frame.f_globals.get("__name__") != "dspack._cache_file":
             code = frame.f_code
@@ -213,11 +260,17 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
             recorder.on_event(event, arguments, caller)
 
 
-def _audited_stat(path: Any, **options: Any) -> os.stat_result:
-    """Stands in for `os.stat` during a build, since it and `exists` raise no audit event."""
-    if isinstance(path, str | bytes | os.PathLike) and options.get("dir_fd") is None:
-        _on_event("os.stat", (path,))
-    return _stat(path, **options)
+def _is_asked_by_user(frame: Any) -> bool:
+    """Libraries read variables that differ between ranks and have no bearing on the rows."""
+    while frame is not None and frame.f_globals.get("__name__") in _ENVIRONMENT_MODULES:
+        frame = frame.f_back
+    if frame is None:
+        return False
+    source = frame.f_code.co_filename
+    return not source.startswith("<frozen") and not is_installed(source)
+
+
+_stand_ins = _silent_calls.StandIns(_on_event)
 
 
 @contextmanager
@@ -237,19 +290,16 @@ def recording(recorder: Recorder) -> Iterator[None]:
     if not _is_hooked:
         # Python cannot remove a hook, so there is one for all builds.
         sys.addaudithook(_on_event)
-        for functions in os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks:
-            if _stat in functions:
-                functions.add(_audited_stat)
         _is_hooked = True
     _recorders.append(recorder)
-    os.stat = _audited_stat
+    _stand_ins.install()
     try:
         with paused(False):
             yield
     finally:
         _recorders.remove(recorder)
         if not _recorders:
-            os.stat = _stat
+            _stand_ins.remove()
 
 
 def pass_on(sources: Iterable[Input]) -> None:
