@@ -8,14 +8,13 @@ mod error;
 pub mod files;
 pub mod guard;
 pub mod json;
-mod progress;
 pub mod sample_name;
 pub mod wtf8;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use dspack_write::Progress;
 pub use error::{Error, ErrorKind, Result, hint};
-pub use progress::Progress;
 
 /// Ignores poisoning, since the panic that caused it is raised when its thread is joined.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -3,17 +3,18 @@
 use std::path::Path;
 
 use dspack::Pack;
-use dspack_write::series::Work;
-use dspack_write::{Comparer, Intake, Key};
+use dspack_common::{Error, Result};
+use dspack_write::checkpoint::Work;
+use dspack_write::{Comparer, Key, RowSink};
 
-use crate::context::Context;
-use crate::input::Input;
-use crate::output::{Location, Output};
-use crate::packs::{self, Existing, Fingerprint, Packs, Reached, SourceFiles};
-use crate::recipe::{Entries, Recipe};
-use crate::run::{Division, Run, Scope, Target};
-use crate::sources::{Format, Source};
-use crate::{Error, Options, Result, Summary, detect, recipe};
+use crate::format::Format;
+use crate::io::{Context, Input, Location, Output};
+use crate::options::Options;
+use crate::run::packs::{self, Existing, Fingerprint, Packs, ResumePoint, SourceFiles};
+use crate::run::recipe::{self, Entries, Recipe};
+use crate::run::{Run, Scope, ShardStrategy, Source, Target};
+use crate::summary::Summary;
+use crate::{detect, sources};
 
 /// Writes the rows of `sources`, in order, into one pack at `output`.
 ///
@@ -28,7 +29,7 @@ pub fn convert(
     if options.part_size == Some(0) {
         return Err(Error::usage("`--part-size` cannot be 0").with_hint("give a size such as 4G"));
     }
-    let inputs = Input::open_all(sources, options)?;
+    let inputs = Input::open_all(sources, options, Some(output.as_ref()))?;
     if let Some(pipe) = inputs.iter().find(|input| input.is_pipe() && options.resume) {
         return Err(Error::usage(format!(
             "`--resume` cannot tell if {} has changed",
@@ -51,7 +52,7 @@ pub fn compare(pack: &Pack, sources: &[impl AsRef<Path>], options: &Options) -> 
         Some(Recipe { options, span, .. }) => (options, Some(span)),
         None => (options.clone(), None),
     };
-    let inputs = Input::open_all(sources, &options)?;
+    let inputs = Input::open_all(sources, &options, None)?;
     let mut context = Context::new(options, inputs, None);
     context.location = pack.path().and_then(|path| Location::of(path).ok());
     with_source(&context, |reading| {
@@ -69,6 +70,7 @@ pub fn compare(pack: &Pack, sources: &[impl AsRef<Path>], options: &Options) -> 
 /// Sources whose format is settled.
 struct Reading<'a> {
     context: &'a Context,
+    format: &'static Format,
     source: Box<dyn Source>,
     summary: Summary,
 }
@@ -85,8 +87,11 @@ fn with_source<'a>(
     });
     // Ctrl-C also ends the command that feeds a pipe, whose last row then looks cut short. So does
     // that of a file which is being written.
-    let cause = || context.options.progress.check().and_then(|()| context.check_sources()).err();
-    result.map_err(|error| cause().unwrap_or(error))
+    result.or_else(|error| {
+        context.options.progress.check()?;
+        context.check_sources()?;
+        Err(error)
+    })
 }
 
 impl<'a> Reading<'a> {
@@ -94,19 +99,19 @@ impl<'a> Reading<'a> {
         if context.options.shard.is_some_and(|shard| shard.count() > 1) {
             // Its size and its rows must be known before the first is taken.
             for pipe in context.inputs.iter().filter(|input| input.is_pipe()) {
-                pipe.seekable(context)?;
+                pipe.extent()?;
             }
         }
         let (format, other_formats) = match &context.options.format {
-            Some(name) => (Format::named(name)?, Vec::new()),
+            Some(name) => (sources::named(name)?, Vec::new()),
             None => detect::choose(context)?,
         };
-        format.check_options(&context.options)?;
-        let source = format.open(context)?;
+        sources::check_options(format, &context.options)?;
+        let source = (format.open)(context)?;
         let detected = context.options.format.is_none();
         let summary =
-            Summary { format: format.name(), detected, other_formats, ..Summary::default() };
-        let mut reading = Self { context, source, summary };
+            Summary { format: format.name, detected, other_formats, ..Summary::default() };
+        let mut reading = Self { context, format, source, summary };
         reading.summary.key = reading.key().map_or_else(Vec::new, |key| key.fields);
         if context.options.on_duplicate.is_some() && reading.summary.key.is_empty() {
             return Err(Error::usage("`--on-duplicate` needs a key, and these rows have none")
@@ -134,7 +139,7 @@ impl<'a> Reading<'a> {
         writer.indexes = options.indexes.clone();
         writer.types = options.types.clone();
         writer.last_field_wins = true;
-        writer.progress = options.progress.writer.clone();
+        writer.progress = options.progress.clone();
         writer
     }
 
@@ -149,12 +154,12 @@ impl<'a> Reading<'a> {
             return confirmed.map_err(|error| Existing::refusal(context, self.explain(error)));
         }
         let (mut packs, mut series, mut reached) =
-            Packs::open(context, work, recipe, files, self.writer_options())?;
+            Packs::open(context, work, &recipe, &files, self.writer_options())?;
         let resumed = packs.is_resumed().then_some(reached.next);
         self.summary.resumed_after = resumed.map(|_| options.progress.rows());
         if !series.is_finished() {
             let mut scope = self.find_scope(&mut series, reached.done)?;
-            packs.identify(context, &*self.source, &scope)?;
+            packs.fingerprint = self.fingerprint(&files, &scope, &recipe)?;
             resumed.into_iter().for_each(|place| scope.resume(context, place));
             let target = Target::Series(&mut series);
             reached = self.read(Run::new(context, target, &scope, Some(&mut packs), reached)?)?;
@@ -178,7 +183,7 @@ impl<'a> Reading<'a> {
         let first = Pack::open(&existing.paths[0])?;
         let mut comparer = Comparer::of_parts(&first, &existing.paths[1..], self.writer_options())?;
         let scope = self.find_scope(&mut comparer, 0)?;
-        let fingerprint = Fingerprint::take(context, files, &*self.source, &scope, recipe)?;
+        let fingerprint = self.fingerprint(files, &scope, recipe)?;
         existing.check_recipes(context, recipe, fingerprint)?;
         let run = Run::new(context, Target::Other(&mut comparer), &scope, None, existing.start()?)?;
         let reached = self.read(run)?;
@@ -189,13 +194,23 @@ impl<'a> Reading<'a> {
         existing.finish(context, reached, &mut self.summary)
     }
 
+    fn fingerprint(
+        &self,
+        files: &SourceFiles,
+        scope: &Scope,
+        recipe: &Entries,
+    ) -> Result<Option<Fingerprint>> {
+        Fingerprint::take(self.context, files, &|name| self.source.takes_file(name), scope, recipe)
+    }
+
     /// `done` is the progress that an earlier run had made.
-    fn find_scope(&mut self, intake: &mut Intake, done: u64) -> Result<Scope> {
+    fn find_scope(&mut self, row_sink: &mut RowSink, done: u64) -> Result<Scope> {
         let context = self.context;
-        self.source.prepare(context, intake.threads())?;
-        let scope = Scope::find(context, &mut *self.source, intake)?;
-        if scope.shard.count() > 1 && scope.division == Division::Whole {
-            self.source = context.unnoted(|| Format::named(self.summary.format)?.open(context))?;
+        self.source.prepare(context, row_sink.threads())?;
+        let strategy = (self.format.shards)(&context.options);
+        let scope = Scope::find(context, &mut *self.source, strategy, row_sink)?;
+        if scope.shard.count() > 1 && scope.strategy == ShardStrategy::Whole {
+            self.source = context.without_warnings(|| (self.format.open)(context))?;
         }
         if scope.shard.count() > 1 || done > 0 {
             context.options.progress.restart(scope.shard.count(), done);
@@ -203,7 +218,7 @@ impl<'a> Reading<'a> {
         Ok(scope)
     }
 
-    fn read(&mut self, mut run: Run) -> Result<Reached> {
+    fn read(&mut self, mut run: Run) -> Result<ResumePoint> {
         self.source.read(&mut run)?;
         run.finish()
     }

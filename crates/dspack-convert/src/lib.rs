@@ -30,43 +30,29 @@
 mod archive;
 mod arrays;
 mod columnar;
-mod content;
-mod context;
 mod convert;
 mod detect;
-mod embed;
-mod filter;
-mod input;
-mod join;
-mod limits;
+mod format;
+mod io;
+mod listing;
 mod merge;
 mod options;
-mod output;
-mod packs;
-mod recipe;
-mod root;
 mod run;
-mod shard;
-mod skipped;
 mod sources;
 mod speech;
 mod summary;
-mod syntax;
-mod text_options;
-mod zip;
+mod text;
 
+pub use archive::zip::list_zip;
 pub use convert::{compare, convert};
-use dspack_common::guard;
 pub use dspack_common::{Error, ErrorKind, Progress, Result};
 pub use dspack_write::{OnDuplicate, Phase, Type};
+pub use format::Format;
 pub use merge::{MergeOptions, merge};
-pub use options::{Embed, OnError, Options, Separator};
-#[doc(hidden)]
-pub use options::{parse_on_duplicate, parse_size};
-pub use shard::Shard;
-pub use sources::{Format, formats};
+pub use options::{
+    Decimal, Delimiter, Embed, Encoding, Form, Header, OPTIONS, OnError, OptionSpec, Options,
+    Quote, Section, Separator, Shard, parse_on_duplicate, parse_size, path_value,
+};
+pub use sources::formats;
 pub use summary::Summary;
-#[doc(hidden)]
-pub use syntax::parse_json;
-pub use text_options::{Decimal, Delimiter, Encoding, Header, Quote};
-pub use zip::list_zip;
+pub use text::syntax::parse_json;

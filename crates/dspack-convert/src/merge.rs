@@ -3,14 +3,16 @@
 use std::path::Path;
 
 use dspack::{FieldPath, OwnedValue, Pack};
+use dspack_common::{Error, Progress, Result};
 use dspack_set::{FieldTypes, OpenOptions, PackSet, SaveOptions, View};
 use dspack_write::OnDuplicate;
 
-use crate::input::{folder_of, quoted};
-use crate::output::{FileId, Output};
-use crate::recipe::{self, Recipe};
+use crate::io::{FileId, Output, folder_of, quoted};
+use crate::options::Options;
+use crate::run::packs;
+use crate::run::recipe::{self, Recipe};
 use crate::sources::are_one_key;
-use crate::{Error, Options, Progress, Result, Summary, packs};
+use crate::summary::Summary;
 
 /// How to join packs.
 #[derive(Clone, Debug, Default)]
@@ -49,7 +51,7 @@ pub fn merge(
     save.writer.threads = options.threads;
     save.writer.memory = options.memory;
     save.writer.overwrite = options.overwrite;
-    save.writer.progress = progress.writer.clone();
+    save.writer.progress = progress.clone();
     let format = keep_recipe(&set, options, &mut save.writer)?;
 
     let bytes_read = set.members().iter().map(|member| member.file_size).sum();
@@ -172,6 +174,6 @@ fn keep_recipe(
     }
     let format = first.converted.and_then(|it| it.format).filter(|_| recipe.is_some());
     writer.recipe = recipe.map(OwnedValue::Object);
-    let mut names = crate::formats().iter().map(|it| it.name());
+    let mut names = crate::sources::formats().iter().map(|it| it.name);
     Ok(names.find(|&name| Some(name) == format.as_deref()).unwrap_or(""))
 }

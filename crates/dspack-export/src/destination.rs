@@ -7,7 +7,7 @@ use std::path::Path;
 
 use dspack_common::files::{FileId, exists, folder_of, quoted};
 use dspack_set::View;
-use dspack_write::series::{Claim, keep_in_place, put_in_place, remove_stale, sync_file};
+use dspack_write::atomic_file::{Claim, keep_in_place, put_in_place, remove_stale, sync_file};
 
 use super::stream::Out;
 use crate::{Error, ErrorKind, Progress, Result};

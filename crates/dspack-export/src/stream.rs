@@ -76,7 +76,7 @@ pub(super) struct ProgressWriter<'a, W> {
 
 impl<W: Write> Write for ProgressWriter<'_, W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.progress.check()?;
+        self.progress.check().map_err(Error::from)?;
         let len = self.file.write(bytes)?;
         self.progress.add_bytes(len);
         Ok(len)

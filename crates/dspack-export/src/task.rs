@@ -92,7 +92,7 @@ impl<'a> Task<'a> {
         let progress = &self.options.progress;
         progress.add_rows(rows as u64);
         progress.add_done(rows as u64);
-        progress.check()
+        Ok(progress.check()?)
     }
 
     /// Says in the summary how the output differs from the pack.

@@ -4,19 +4,19 @@ use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 
-use dspack_write::series;
+use dspack_write::atomic_file;
 use pyo3::prelude::*;
 
 /// The sole right to build a file, and a folder to do it in. Both end with `release`.
 #[pyclass(module = "dspack._native")]
-struct Claim(Option<series::Claim>);
+struct Claim(Option<atomic_file::Claim>);
 
 #[pymethods]
 impl Claim {
     /// None while another thread or process has it.
     #[staticmethod]
     fn try_acquire(folder: PathBuf, name: PathBuf) -> PyResult<Option<Self>> {
-        let claim = series::Claim::exclusive(&folder, name.as_os_str()).map_err(|error| {
+        let claim = atomic_file::Claim::exclusive(&folder, name.as_os_str()).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot write in {}: {error}", folder.display()))
         })?;
         Ok(claim.map(|it| Self(Some(it))))
@@ -25,7 +25,7 @@ impl Claim {
     /// Removes the work folders that killed builders of this file left.
     #[staticmethod]
     fn remove_stale(folder: PathBuf, name: PathBuf) {
-        series::remove_stale(&folder, name.as_os_str());
+        atomic_file::remove_stale(&folder, name.as_os_str());
     }
 
     /// A path in the work folder.

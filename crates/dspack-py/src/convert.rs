@@ -2,90 +2,44 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::str::FromStr;
 
 use dspack::OwnedValue;
-use dspack_convert::{Embed, Error, MergeOptions, Options, Progress, Summary};
+use dspack_convert::{Error, Form, MergeOptions, OPTIONS, Options, Progress, Section, Summary};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyString};
 
 use crate::error::from_convert;
 use crate::interrupt::interruptible;
+use crate::spelling::with_keywords;
 use crate::write::{Packing, owned_metadata};
 
-/// How the sources are read, from a dict.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub(crate) struct Reading {
-    format: Option<String>,
-    embed: Vec<(Vec<String>, String)>,
-    no_embed: bool,
-    root: Option<PathBuf>,
-    json_pointer: Option<String>,
-    separator: Option<String>,
-    encoding: Option<String>,
-    delimiter: Option<String>,
-    header: Option<String>,
-    columns: Vec<String>,
-    quote: Option<String>,
-    decimal: Option<String>,
-    null: Vec<String>,
-    keep_empty_rows: bool,
-    dataset: Vec<String>,
-    group: Option<String>,
-    run_commands: bool,
-    last_dot: bool,
-    regroup: bool,
-    classes: Vec<String>,
-    include: Vec<String>,
-    exclude: Vec<String>,
-    keep_junk: bool,
-    on_error: String,
-    shard: Option<String>,
-    part_size: Option<String>,
-    resume: bool,
-    max_row_size: Option<String>,
-    max_fields: Option<u64>,
-    max_expansion: Option<u64>,
+fn given(name: &str, form: Form, value: &Bound<'_, PyAny>) -> PyResult<OwnedValue> {
+    Ok(match form {
+        Form::Switch => OwnedValue::Bool(value.is_truthy()?),
+        Form::Path(_) => dspack_convert::path_value(&value.extract::<PathBuf>()?),
+        Form::Number(_) => OwnedValue::Str(value.str()?.extract()?),
+        _ if value.is_instance_of::<PyString>() => OwnedValue::Str(value.extract()?),
+        Form::Repeated(_) | Form::Names
+            if value.try_iter().is_ok() && !value.is_instance_of::<PyBytes>() =>
+        {
+            let items = value.try_iter()?.map(|item| given(name, form, &item?));
+            OwnedValue::List(items.collect::<PyResult<_>>()?)
+        }
+        _ => return Err(PyTypeError::new_err(format!("`{name}` is a string, not {value:?}"))),
+    })
 }
 
-fn parsed<T: FromStr<Err = Error>>(text: Option<String>) -> PyResult<Option<T>> {
-    text.map(|text| text.parse()).transpose().map_err(from_convert)
-}
-
-fn options(reading: Reading, packing: &Packing<'_>) -> PyResult<Options> {
+/// `keywords` has those of `dspack.convert` that `packing` does not.
+fn options(keywords: &Bound<'_, PyDict>, packing: &Packing<'_>) -> PyResult<Options> {
     let mut options = Options::default();
-    options.format = reading.format;
-    options.embed = reading.embed.into_iter().map(|(path, name)| Embed::new(path, name)).collect();
-    options.no_embed = reading.no_embed;
-    options.root = reading.root;
-    options.json_pointer = reading.json_pointer;
-    options.separator = parsed(reading.separator)?;
-    options.encoding = parsed(reading.encoding)?;
-    options.delimiter = parsed(reading.delimiter)?;
-    options.header = parsed(reading.header)?;
-    options.quote = parsed(reading.quote)?;
-    options.decimal = parsed(reading.decimal)?;
-    options.columns = reading.columns;
-    options.nulls = reading.null;
-    options.keep_empty_rows = reading.keep_empty_rows;
-    options.datasets = reading.dataset;
-    options.group = reading.group;
-    options.run_commands = reading.run_commands;
-    options.last_dot = reading.last_dot;
-    options.regroup = reading.regroup;
-    options.classes = reading.classes;
-    options.include = reading.include;
-    options.exclude = reading.exclude;
-    options.keep_junk = reading.keep_junk;
-    options.on_error = reading.on_error.parse().map_err(from_convert)?;
-    options.shard = parsed(reading.shard)?;
-    let part_size = reading.part_size.as_deref().map(dspack_convert::parse_size);
-    options.part_size = part_size.transpose().map_err(from_convert)?;
-    options.resume = reading.resume;
-    let max_row_size = reading.max_row_size.as_deref().map(dspack_convert::parse_size);
-    options.max_row_size = max_row_size.transpose().map_err(from_convert)?;
-    options.max_fields = reading.max_fields;
-    options.max_expansion = reading.max_expansion;
+    for option in OPTIONS.iter().filter(|option| option.section != Section::Packing) {
+        let name = option.name();
+        let value = keywords.as_any().get_item(&name)?;
+        if !value.is_none() {
+            option.set(&mut options, &given(&name, option.form, &value)?).map_err(from_convert)?;
+        }
+    }
     options.key = packing.key.clone().map(Into::into);
     options.on_duplicate = packing.on_duplicate()?;
     options.indexes = packing.indexes();
@@ -113,7 +67,8 @@ fn surprises(summary: Summary) -> Vec<String> {
         )
     });
     let left_out = summary.left_out.iter().map(|(what, count)| format!("skipped {what}: {count}"));
-    skipped.into_iter().chain(left_out).chain(summary.warnings).collect()
+    let all = skipped.into_iter().chain(left_out).chain(summary.warnings);
+    all.map(|message| with_keywords(&message)).collect()
 }
 
 /// Gives the paths that were written, and warnings.
@@ -121,11 +76,11 @@ fn surprises(summary: Summary) -> Vec<String> {
 pub(crate) fn convert(
     sources: Vec<PathBuf>,
     output: PathBuf,
-    reading: Reading,
+    keywords: &Bound<'_, PyDict>,
     packing: Packing<'_>,
     report: &Bound<'_, PyAny>,
 ) -> PyResult<(Vec<OsString>, Vec<String>)> {
-    let options = options(reading, &packing)?;
+    let options = options(keywords, &packing)?;
     let work = || dspack_convert::convert(&sources, &output, &options);
     let mut summary = reporting(&options.progress, report, work)?;
     Ok((summary.parts.drain(..).map(Into::into).collect(), surprises(summary)))

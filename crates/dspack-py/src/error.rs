@@ -10,11 +10,14 @@ use pyo3::exceptions::{
 };
 use pyo3::prelude::*;
 
+use crate::spelling::with_keywords;
+
 pyo3::create_exception!(dspack, Error, PyException, "A pack is damaged, or a source is malformed.");
 
 /// A traceback shows it on a terminal, and it may quote data.
 fn with_hint(error: impl Display, hint: Option<&str>) -> String {
-    printable(&hint.map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}")))
+    let message = hint.map_or_else(|| error.to_string(), |hint| format!("{error}; {hint}"));
+    printable(&with_keywords(&message))
 }
 
 /// The subclass of `OSError` for this kind.

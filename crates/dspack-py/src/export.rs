@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 
 use crate::error::from_convert;
 use crate::interrupt::interruptible;
+use crate::spelling::with_keywords;
 use crate::view::View;
 
 /// What is written, from a dict.
@@ -51,7 +52,7 @@ fn export(
     };
     let (py, cancel) = (report.py(), progress.cancel_flag());
     let summary = interruptible(py, &cancel, tick, || export_view(&view, &output, &options))?;
-    summary.map(|summary| summary.warnings).map_err(from_convert)
+    Ok(summary.map_err(from_convert)?.warnings.iter().map(|it| with_keywords(it)).collect())
 }
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

@@ -26,6 +26,7 @@ mod projection;
 mod repeats;
 mod rows;
 mod sampler;
+mod spelling;
 mod view;
 mod write;
 mod zip;

@@ -5,7 +5,7 @@ use dspack::format::{BlockHasher, Digest, FILE_BLOCK, HEADER_LEN};
 use crate::Result;
 use crate::disk::DiskFile;
 
-/// Of a run of whole blocks.
+/// The checksums and the digest of a run of whole blocks.
 #[derive(Clone, Default)]
 pub(crate) struct Sums {
     /// Little-endian, as the file has them.

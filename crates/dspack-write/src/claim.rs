@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::durable::sync_folder;
+use crate::atomic_file::sync_folder;
 
 const JOURNAL: &str = "journal";
 const LOCK: &str = "lock";

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use dspack::format::{Record, Sequence, Token};
 use dspack::{FieldPath, Key, Logical, Pack, Payload, Scalar, Value, quote};
 
-use crate::intake::{Mode, Taken, Target};
 use crate::row::Digest;
+use crate::sink::{Mode, Taken, Target};
 use crate::tape::{self, Item, Items};
-use crate::{ErrorKind, Intake, Options, Origin, Place, Result};
+use crate::{ErrorKind, Options, Origin, Place, Result, RowSink};
 
 /// Takes rows as a [`Writer`](crate::Writer) does, and compares them with a pack's: values, types and
 /// key order. It writes nothing. A difference is [`ErrorKind::Differs`].
@@ -17,7 +17,7 @@ use crate::{ErrorKind, Intake, Options, Origin, Place, Result};
 /// Pinned types apply, so that rounding is no difference. Payloads are compared by an 80-bit hash.
 /// What was read from their headers is not compared, since a later version may read more.
 pub struct Comparer {
-    intake: Intake,
+    row_sink: RowSink,
     /// The pack may have no metadata but what was added.
     is_exact: bool,
 }
@@ -36,15 +36,15 @@ impl Comparer {
     }
 
     fn begin(comparison: Comparison, options: Options, is_exact: bool) -> Result<Self> {
-        let mut intake = Intake::new(options, Mode::Compare)?;
-        intake.set_target(Target::Comparison(comparison));
-        Ok(Self { intake, is_exact })
+        let mut row_sink = RowSink::new(options, Mode::Compare)?;
+        row_sink.set_target(Target::Comparison(comparison));
+        Ok(Self { row_sink, is_exact })
     }
 
     /// Checks that the pack has no more rows, and has the metadata that was added. Gives the number
     /// of rows.
     pub fn finish(mut self) -> Result<u64> {
-        let Taken { rows, target, .. } = self.intake.take()?;
+        let Taken { rows, target, .. } = self.row_sink.take()?;
         let Some(Target::Comparison(mut comparison)) = target else { unreachable!("it compares") };
         comparison.advance_to(u64::MAX)?;
         let pack = comparison.pack.clone();
@@ -53,10 +53,10 @@ impl Comparer {
         if rows != in_pack {
             return differs(format!("the source has {rows} rows, and the pack {in_pack}"));
         }
-        if self.is_exact && pack.metadata()?.len() > self.intake.metadata.entries().count() {
+        if self.is_exact && pack.metadata()?.len() > self.row_sink.metadata.entries().count() {
             return differs("the pack has further metadata".into());
         }
-        for (name, value) in self.intake.metadata.entries() {
+        for (name, value) in self.row_sink.metadata.entries() {
             let name = name.token.key().unwrap_or(Key::Text(b""));
             let Some(stored) = pack.metadata()?.get(name)? else {
                 // What a source holds after its rows is known only to the last part.
@@ -74,16 +74,16 @@ impl Comparer {
 }
 
 impl Deref for Comparer {
-    type Target = Intake;
+    type Target = RowSink;
 
-    fn deref(&self) -> &Intake {
-        &self.intake
+    fn deref(&self) -> &RowSink {
+        &self.row_sink
     }
 }
 
 impl DerefMut for Comparer {
-    fn deref_mut(&mut self) -> &mut Intake {
-        &mut self.intake
+    fn deref_mut(&mut self) -> &mut RowSink {
+        &mut self.row_sink
     }
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use crate::durable::sync_file;
+use crate::atomic_file::sync_file;
 use crate::turns::lock;
 use crate::{Error, Result};
 
@@ -148,8 +148,9 @@ impl Appender {
     }
 }
 
+/// Writes by position, so that threads can share the file.
 #[cfg(unix)]
-fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
 }
 
@@ -158,8 +159,9 @@ fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
     std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
 }
 
+/// Writes by position, so that threads can share the file.
 #[cfg(windows)]
-fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     use std::os::windows::fs::FileExt;
     repeat(bytes.len(), |done| file.seek_write(&bytes[done..], offset + done as u64))
 }

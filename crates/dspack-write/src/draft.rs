@@ -3,10 +3,11 @@
 use dspack::format::HEADER_LEN;
 
 use crate::blocks::{BlockChecksums, Sums};
+use crate::catalog::Catalog;
 use crate::disk::DiskFile;
 use crate::heap::Heap;
-use crate::intake::Shared;
 use crate::ledger::{Ledger, Reach};
+use crate::sink::Shared;
 use crate::spill::{Chunk, Spill};
 use crate::tape::{self, Items};
 use crate::turns::lock;
@@ -31,7 +32,7 @@ pub(crate) struct Draft {
     pub(crate) heap: Heap,
     pub(crate) spill: Spill,
     pub(crate) setup: Setup,
-    /// Set once it has been given a row too many.
+    /// Where the part ends. Set when the first row arrives that no longer fits.
     pub(crate) cut: Option<Cut>,
     /// Where the payloads of the spilled rows end.
     heap_end: u64,
@@ -48,7 +49,7 @@ pub(crate) struct Cut {
 /// All that a draft holds in memory, and cannot read from its files.
 #[derive(Default)]
 pub(crate) struct Saved {
-    /// Of the part.
+    /// The part's number.
     pub(crate) number: u64,
     pub(crate) rows: u64,
     pub(crate) heap_len: u64,
@@ -60,7 +61,7 @@ pub(crate) struct Saved {
 }
 
 impl Saved {
-    /// That of a part without rows.
+    /// The state of a part that has no rows yet.
     pub(crate) fn new(number: u64) -> Self {
         Self { number, ..Self::default() }
     }
@@ -91,7 +92,7 @@ impl Draft {
         let mut heap = Heap::new(pack, checksums, saved.payloads);
         heap.writeback.is_paused = setup.has_checkpoints;
         let mut catalog = lock(&shared.catalog);
-        catalog.file = Some(workspace.create_spill("catalog")?);
+        *catalog = Catalog::new(Some(workspace.create_spill("catalog")?));
         if setup.is_part || setup.has_checkpoints {
             let ledger = Ledger::new(&open(ledger)?, saved.ledger_len)?;
             ledger.for_each(|entry| match entry.reach {

@@ -21,7 +21,7 @@ pub(crate) struct Heap {
     pub(crate) ledger: Option<Ledger>,
     /// The offset and number of recent payloads, by identity, length and checksum.
     recent: HashMap<([u8; 16], u64, u32), (u64, u64)>,
-    /// `payloads` at the start of the row, so that a row which is taken back has expired nothing.
+    /// `payloads` at the start of the row. The window counts from here, so a refused row cannot move it.
     now: u64,
 }
 
@@ -95,7 +95,7 @@ impl Heap {
         }
     }
 
-    /// Is told before the first payload of each row.
+    /// To be called before the first payload of each row.
     pub(crate) fn begin_row(&mut self) {
         self.now = self.payloads;
         if self.recent.len() as u64 > SHARING_WINDOW * 3 / 2 {

@@ -9,7 +9,7 @@ use crate::Result;
 use crate::disk::{Appender, DiskFile};
 
 const ENTRY_SIZE: usize = 72;
-/// What a pack keeps of an entry: its record, its name, and whether it lasts.
+/// An entry's size in a pack's sharing section: its record, its name and a byte for its reach.
 pub(crate) const SECTION_ENTRY_SIZE: usize = 33;
 /// In the place of a number.
 const LASTING: u64 = u64::MAX;
@@ -25,9 +25,9 @@ pub(crate) struct Entry {
 
 #[derive(Clone, Copy)]
 pub(crate) enum Reach {
-    /// It is shared by name for a while. `number` payloads came before it.
+    /// Nearby payloads of the same name share it. `number` counts the payloads before it.
     Near { number: u64 },
-    /// It is in the catalog.
+    /// Any later row can share it, through the catalog.
     Lasting { identity: u128, note: u128 },
 }
 

@@ -32,16 +32,18 @@
 //! - **Atomic.** The path holds the old file or the whole new one, also after a crash.
 
 mod assemble;
+pub mod atomic_file;
 mod blocks;
 mod catalog;
+pub mod checkpoint;
 mod claim;
 mod compare;
+mod copier;
 mod disk;
+mod disk_table;
 mod draft;
-mod durable;
 mod error;
 mod heap;
-mod intake;
 mod keys;
 mod ledger;
 mod metadata;
@@ -51,8 +53,7 @@ mod pins;
 mod progress;
 mod row;
 mod rows;
-#[doc(hidden)]
-pub mod series;
+mod sink;
 mod spill;
 mod strings;
 mod summary;
@@ -65,12 +66,15 @@ mod writeback;
 mod writer;
 
 pub use compare::Comparer;
+pub use copier::PackCopier;
+pub use disk::write_all_at;
+pub use disk_table::DiskTable;
 pub use dspack::OnDuplicate;
 pub use error::{Error, ErrorKind, Place, Result};
-pub use intake::Intake;
 pub use options::{Key, Options};
 pub use progress::{Phase, Progress};
 pub use row::{Content, Row};
 pub use rows::{Origin, Rows};
+pub use sink::RowSink;
 pub use types::Type;
 pub use writer::{Report, Writer};

@@ -6,7 +6,7 @@ use dspack::OwnedValue;
 use dspack::format::tag;
 use hashbrown::HashMap;
 
-use crate::intake::Shared;
+use crate::sink::Shared;
 use crate::tape::{self, CONTAINER_HEAD, Item};
 use crate::{Error, ErrorKind, Result, Row};
 

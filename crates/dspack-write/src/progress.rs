@@ -1,4 +1,4 @@
-//! Lets another thread watch a writer and stop it.
+//! Lets another thread watch a long job and stop it: a conversion, a writer or an export.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 
 use crate::{ErrorKind, Result};
 
-/// Counters that a writer keeps and anyone may poll. Clones share them.
+/// Counters that a job keeps and anyone may poll. Clones share them.
 #[derive(Clone, Debug, Default)]
 pub struct Progress {
     counters: Arc<Counters>,
@@ -17,8 +17,20 @@ pub struct Progress {
 struct Counters {
     phase: AtomicU8,
     rows: AtomicU64,
+    bytes: AtomicU64,
+    /// Of [`Phase::Rows`], in a unit of the caller's choice. It goes on from one part to the next.
+    input: Share,
+    /// Of the current later phase.
+    output: Share,
+}
+
+#[derive(Debug, Default)]
+struct Share {
     done: AtomicU64,
+    /// Zero if it is not known.
     total: AtomicU64,
+    /// How many other shards the total is shared with.
+    other_shards: AtomicU64,
 }
 
 /// What a writer is doing.
@@ -42,9 +54,18 @@ impl Progress {
             [usize::from(self.counters.phase.load(Relaxed))]
     }
 
-    /// Counters of its own, which are cancelled with these.
-    #[doc(hidden)]
-    pub fn cancelled_alike(&self) -> Self {
+    /// The phase in words.
+    pub fn step(&self) -> &'static str {
+        match self.phase() {
+            Phase::Rows => "reading",
+            Phase::Columns => "writing columns",
+            Phase::Keys => "sorting keys",
+            Phase::Checksums => "finishing",
+        }
+    }
+
+    /// New counters that are cancelled along with these.
+    pub fn child(&self) -> Self {
         Self { cancelled: self.cancelled.clone(), ..Self::default() }
     }
 
@@ -53,10 +74,18 @@ impl Progress {
         self.counters.rows.load(Relaxed)
     }
 
-    /// How much of a phase after [`Phase::Rows`] is done, from 0 to 1.
-    pub fn fraction(&self) -> f64 {
-        let Counters { done, total, .. } = &*self.counters;
-        (done.load(Relaxed) as f64 / total.load(Relaxed).max(1) as f64).min(1.0)
+    /// The bytes that a conversion has read, after decompression, or that an export has written.
+    pub fn bytes(&self) -> u64 {
+        self.counters.bytes.load(Relaxed)
+    }
+
+    /// How much of this phase is done, from 0 to 1. `None` while that is unknown, as for a pipe.
+    pub fn fraction(&self) -> Option<f64> {
+        let Counters { input, output, .. } = &*self.counters;
+        let share = if self.phase() == Phase::Rows { input } else { output };
+        let total =
+            share.total.load(Relaxed) as f64 / (share.other_shards.load(Relaxed) + 1) as f64;
+        (total > 0.0).then(|| (share.done.load(Relaxed) as f64 / total).min(1.0))
     }
 
     /// Makes the writer fail soon with [`ErrorKind::Cancelled`].
@@ -74,9 +103,42 @@ impl Progress {
         Arc::clone(&self.cancelled)
     }
 
+    /// Fails if it was cancelled.
     #[inline]
-    pub(crate) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         if self.is_cancelled() { Err(ErrorKind::Cancelled.into()) } else { Ok(()) }
+    }
+
+    /// Says how much input there is, such as bytes on disk or files. Zero is unknown.
+    pub fn set_total(&self, total: u64) {
+        self.counters.input.total.store(total, Relaxed);
+    }
+
+    /// Starts on one of `shards` equal shares of the total, of which an earlier run has done some.
+    pub fn restart(&self, shards: u32, done: u64) {
+        self.counters.input.other_shards.store(u64::from(shards) - 1, Relaxed);
+        self.counters.input.done.store(done, Relaxed);
+        self.counters.bytes.store(0, Relaxed);
+    }
+
+    /// How much of the total is done.
+    pub fn done(&self) -> u64 {
+        self.counters.input.done.load(Relaxed)
+    }
+
+    /// Adds to [`Progress::done`].
+    pub fn add_done(&self, share: u64) {
+        self.counters.input.done.fetch_add(share, Relaxed);
+    }
+
+    /// Counts rows that no writer takes.
+    pub fn add_rows(&self, rows: u64) {
+        self.counters.rows.fetch_add(rows, Relaxed);
+    }
+
+    /// Adds to [`Progress::bytes`].
+    pub fn add_bytes(&self, bytes: usize) {
+        self.counters.bytes.fetch_add(bytes as u64, Relaxed);
     }
 
     pub(crate) fn set_rows(&self, rows: u64) {
@@ -84,13 +146,13 @@ impl Progress {
     }
 
     pub(crate) fn begin(&self, phase: Phase, total: u64) {
-        self.counters.done.store(0, Relaxed);
-        self.counters.total.store(total, Relaxed);
+        self.counters.output.done.store(0, Relaxed);
+        self.counters.output.total.store(total.max(1), Relaxed);
         self.counters.phase.store(phase as u8, Relaxed);
     }
 
     pub(crate) fn advance(&self, by: u64) -> Result<()> {
-        self.counters.done.fetch_add(by, Relaxed);
+        self.counters.output.done.fetch_add(by, Relaxed);
         self.check()
     }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::intake::Shared;
 use crate::keys::{KeySummary, Table};
 use crate::pins::Pinner;
+use crate::sink::Shared;
 use crate::spill::{Chunk, Spill};
 use crate::summary::Summary;
 use crate::tape::{self, Item, Items};
@@ -21,15 +21,15 @@ pub struct Origin {
     pub position: u64,
 }
 
-/// Takes the rows of one job. See [`Intake::extend`](crate::Intake::extend).
+/// Takes the rows of one job. See [`RowSink::extend`](crate::RowSink::extend).
 pub struct Rows {
     shared: Arc<Shared>,
     row: Row,
     origins: Vec<Origin>,
     pinner: Pinner,
-    /// Of every row that this thread has taken.
+    /// Counts every row that this thread has taken.
     tally: Tally,
-    /// Of the rows that wait to be flushed.
+    /// Counts the rows that wait to be flushed.
     counts: Counts,
 }
 

@@ -7,9 +7,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crate::atomic_file::{keep_in_place, put_in_place};
 use crate::claim::Claim;
 use crate::disk::DiskFile;
-use crate::durable::{keep_in_place, put_in_place};
 use crate::{Error, ErrorKind, Result};
 
 /// What messages call a pack that has no path.
@@ -144,7 +144,7 @@ impl WorkFolder {
         })
     }
 
-    /// The same for a pack that an earlier run finished, and may have moved already.
+    /// Publishes a pack that an earlier run finished, unless that run has moved it already.
     pub(crate) fn publish_again(&self, number: u64, shown: &Path) -> Result<()> {
         let failed = |error| Error::io("write", shown, error);
         if self.pack(number).try_exists().map_err(failed)? {

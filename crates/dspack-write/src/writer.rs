@@ -10,17 +10,17 @@ use dspack::FieldPath;
 use crate::assemble::{Assembler, Sections};
 use crate::disk::DiskFile;
 use crate::draft::{Draft, Saved, Setup};
-use crate::intake::{Mode, Target};
 use crate::metadata::encode_recipe;
+use crate::sink::{Mode, Target};
 use crate::workspace::{UNNAMED_PACK, WorkFolder, Workspace};
-use crate::{Intake, Options, Result};
+use crate::{Options, Result, RowSink};
 
-/// Takes rows through its [`Intake`], and makes a pack of them.
+/// Takes rows through its [`RowSink`], and makes a pack of them.
 ///
 /// Nothing is at the output's path until [`Writer::finish`] succeeds. A writer that is dropped
 /// leaves nothing behind.
 pub struct Writer {
-    intake: Intake,
+    row_sink: RowSink,
     recipe: Option<Vec<u8>>,
     /// Last, so that its files are closed when it is removed.
     workspace: Workspace,
@@ -47,7 +47,6 @@ pub struct Report {
     /// The numbers that a pinned float type rounded.
     pub rounded: u64,
     /// The keys, indexes and pins whose fields no row has. That is an error except in a part.
-    #[doc(hidden)]
     pub unseen: Vec<FieldPath>,
 }
 
@@ -69,7 +68,6 @@ impl Writer {
     }
 
     /// The same, with the spill files in `folder`.
-    #[doc(hidden)]
     pub fn create_spilling_in(file: File, folder: &Path, options: Options) -> Result<Self> {
         let file = DiskFile::new(file, Path::new(UNNAMED_PACK));
         Self::begin(Workspace::Unnamed(folder.into()), file, options)
@@ -88,18 +86,19 @@ impl Writer {
     /// On an error `file` is dropped before `workspace`, which Windows cannot remove while it is open.
     fn begin(workspace: Workspace, file: DiskFile, mut options: Options) -> Result<Self> {
         let recipe = options.recipe.take();
-        let mut intake = Intake::new(options, Mode::Write)?;
-        let draft = Draft::new(&intake.shared, &workspace, &file, Setup::default(), Saved::new(0))?;
-        intake.set_target(Target::Pack(Box::new(draft)));
-        let recipe = recipe.map(|recipe| encode_recipe(&intake.shared, &recipe)).transpose()?;
-        Ok(Self { intake, recipe, workspace })
+        let mut row_sink = RowSink::new(options, Mode::Write)?;
+        let draft =
+            Draft::new(&row_sink.shared, &workspace, &file, Setup::default(), Saved::new(0))?;
+        row_sink.set_target(Target::Pack(Box::new(draft)));
+        let recipe = recipe.map(|recipe| encode_recipe(&row_sink.shared, &recipe)).transpose()?;
+        Ok(Self { row_sink, recipe, workspace })
     }
 
     /// Builds the columns and the key tables, syncs the pack, and puts it at its path.
     pub fn finish(self) -> Result<Report> {
-        let Self { workspace, mut intake, recipe } = self;
-        let (taken, shared) = (intake.take()?, &intake.shared);
-        let metadata = std::mem::take(&mut intake.metadata).into_object();
+        let Self { workspace, mut row_sink, recipe } = self;
+        let (taken, shared) = (row_sink.take()?, &row_sink.shared);
+        let metadata = std::mem::take(&mut row_sink.metadata).into_object();
         let report = Assembler::run(shared, &workspace, taken, Sections { metadata, recipe })?;
         shared.progress.check()?;
         workspace.publish().map(|()| report)
@@ -107,15 +106,15 @@ impl Writer {
 }
 
 impl Deref for Writer {
-    type Target = Intake;
+    type Target = RowSink;
 
-    fn deref(&self) -> &Intake {
-        &self.intake
+    fn deref(&self) -> &RowSink {
+        &self.row_sink
     }
 }
 
 impl DerefMut for Writer {
-    fn deref_mut(&mut self) -> &mut Intake {
-        &mut self.intake
+    fn deref_mut(&mut self) -> &mut RowSink {
+        &mut self.row_sink
     }
 }

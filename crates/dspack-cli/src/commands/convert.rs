@@ -4,14 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use clap::builder::{PossibleValue, PossibleValuesParser};
-use dspack::{FieldPath, OwnedValue};
-use dspack_convert::{
-    Decimal, Delimiter, Embed, Encoding, Header, OnDuplicate, OnError, Options, Quote, Separator,
-    Shard, Summary, Type, formats,
-};
+use dspack::OwnedValue;
+use dspack_convert::{Options, Summary, formats};
 
-use super::{Limits, Running, summary};
+use super::flags::Flags;
+use super::{Running, summary};
 use crate::failure::{Failure, Result};
 use crate::progress::{Status, watch};
 use crate::signals::Signals;
@@ -48,159 +45,12 @@ pub(crate) struct Convert {
     #[arg(long)]
     overwrite: bool,
     #[command(flatten)]
-    reading: Reading,
-    #[command(flatten)]
-    table: Table,
-    #[command(flatten)]
-    packing: Packing,
-    #[command(flatten)]
-    large: Large,
-    #[command(flatten)]
-    limits: Limits,
+    flags: Flags<false>,
+    /// Store a value beside the rows
+    #[arg(long, value_name = "KEY=JSON", value_parser = parse_meta, help_heading = "Shaping the pack")]
+    meta: Vec<(String, OwnedValue)>,
     #[command(flatten)]
     running: Running,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Reading the sources")]
-struct Reading {
-    /// The format, which says what one row is [default: detected]
-    #[arg(long, value_name = "FORMAT", value_parser = format_names())]
-    from: Option<String>,
-    /// Add the content of the file that FIELD names, as NEW (data if not given)
-    #[arg(long, value_name = "FIELD[=NEW]")]
-    embed: Vec<Embed>,
-    /// Leave out the file contents that the format would add
-    #[arg(long)]
-    no_embed: bool,
-    /// The folder, ZIP or plain tar that file names start from [default: the source's folder]
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
-    /// Where in a JSON document the rows are, such as /annotations
-    #[arg(long, value_name = "POINTER")]
-    json_pointer: Option<String>,
-    /// What separates path and label in a file list [default: detected]
-    #[arg(long, value_name = "tab|space|none")]
-    separator: Option<Separator>,
-    /// The encoding of text without a byte order mark, such as windows-1252 [default: utf-8]
-    #[arg(long, value_name = "NAME")]
-    encoding: Option<Encoding>,
-    /// Take this array of an HDF5 or npz file [default: all]
-    #[arg(long, value_name = "PATH")]
-    dataset: Vec<String>,
-    /// Make a row of each member of this HDF5 group, or with / of each array of an npz
-    #[arg(long, value_name = "PATH")]
-    group: Option<String>,
-    /// Run the shell commands that a Kaldi or Lhotse source gives in place of files
-    #[arg(long)]
-    run_commands: bool,
-    /// End a WebDataset key at its name's last dot, not the first
-    #[arg(long)]
-    last_dot: bool,
-    /// Join the WebDataset members of one key wherever they lie in their shard
-    #[arg(long)]
-    regroup: bool,
-    /// Number an image folder's classes in this order; a JSON list takes names with commas
-    #[arg(long, value_name = "A,B", value_parser = parse_names)]
-    classes: Option<Names>,
-    /// Take only paths that match a GLOB
-    #[arg(long, value_name = "GLOB")]
-    include: Vec<String>,
-    /// Leave out paths that match a GLOB
-    #[arg(long, value_name = "GLOB")]
-    exclude: Vec<String>,
-    /// Keep __MACOSX/, ._* and .DS_Store
-    #[arg(long)]
-    keep_junk: bool,
-    /// Stop at a bad row, or leave it out and list it in OUT.skipped.jsonl
-    #[arg(long, value_name = "fail|skip", default_value = "fail")]
-    on_error: OnError,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Reading CSV and TSV")]
-struct Table {
-    /// What separates cells: a character, tab or space [default: detected]
-    #[arg(long, value_name = "CHAR")]
-    delimiter: Option<Delimiter>,
-    /// The line that names the columns, from 1 [default: detected]
-    #[arg(long, value_name = "LINE|none")]
-    header: Option<Header>,
-    /// Name the columns, instead of the header
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    columns: Vec<String>,
-    /// Whether quotes may enclose a cell [default: detected]
-    #[arg(long, value_name = "double|none")]
-    quote: Option<Quote>,
-    /// The decimal mark [default: detected]
-    #[arg(long, value_name = "point|comma")]
-    decimal: Option<Decimal>,
-    /// Read cells that hold just TEXT, such as NA, as null
-    #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
-    null: Vec<String>,
-    /// Keep rows all of whose cells are empty
-    #[arg(long)]
-    keep_empty_rows: bool,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Shaping the pack")]
-struct Packing {
-    /// Look rows up by FIELD, which must be unique [default: the format's own key]
-    #[arg(long, value_name = "FIELD")]
-    key: Option<String>,
-    /// Stop at a repeated key, or keep every row and let lookup find the first or last
-    #[arg(long, value_name = "fail|first|last", value_parser = dspack_convert::parse_on_duplicate)]
-    on_duplicate: Option<OnDuplicate>,
-    /// Also look rows up by FIELD, whose values may repeat
-    #[arg(long, value_name = "FIELD")]
-    index: Vec<String>,
-    /// Pin a type, such as uint16, list<f32> or audio, and refuse what does not fit
-    #[arg(long = "type", value_name = "FIELD=TYPE", value_parser = parse_type)]
-    types: Vec<(FieldPath, Type)>,
-    /// Store a value beside the rows
-    #[arg(long, value_name = "KEY=JSON", value_parser = parse_meta)]
-    meta: Vec<(String, OwnedValue)>,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "Large conversions")]
-struct Large {
-    /// Take the Ith of N consecutive runs of rows, from 0; `dspack merge` joins them
-    #[arg(long, value_name = "I/N")]
-    shard: Option<Shard>,
-    /// Write NAME-00000.dspack, NAME-00001.dspack... of about SIZE each, not NAME.dspack
-    #[arg(long, value_name = "SIZE", value_parser = dspack_convert::parse_size)]
-    part_size: Option<u64>,
-    /// Go on from an earlier run's checkpoint, if any, and keep this run's if it fails
-    #[arg(long)]
-    resume: bool,
-}
-
-fn format_names() -> PossibleValuesParser {
-    formats().iter().map(|format| PossibleValue::new(format.name()).help(format.about())).into()
-}
-
-fn parse_type(text: &str) -> Result<(FieldPath, Type), String> {
-    let (field, pinned) = text.split_once('=').ok_or("expected FIELD=TYPE")?;
-    Ok((field.into(), pinned.parse::<Type>().map_err(|error| error.to_string())?))
-}
-
-/// One value of an option, where clap would take a `Vec` for several.
-type Names = Vec<String>;
-
-fn parse_names(text: &str) -> Result<Names, String> {
-    if !text.starts_with('[') {
-        return Ok(text.split(',').map(|name| name.trim().to_owned()).collect());
-    }
-    let Ok(OwnedValue::List(items)) = dspack_convert::parse_json(text) else {
-        return Err(r#"expected A,B or a JSON list such as ["A", "B"]"#.to_owned());
-    };
-    let name = |item| match item {
-        OwnedValue::Str(name) => Ok(name),
-        _ => Err("each name in the list needs quotes".to_owned()),
-    };
-    items.into_iter().map(name).collect()
 }
 
 pub(super) fn parse_meta(text: &str) -> Result<(String, OwnedValue), String> {
@@ -213,16 +63,10 @@ pub(super) fn parse_meta(text: &str) -> Result<(String, OwnedValue), String> {
 impl Convert {
     /// `args` is the command line, for suggesting another.
     pub fn run(self, args: &[OsString]) -> Result {
-        let Self { sources, output, overwrite, reading, table, packing, large, limits, running } =
-            self;
-        let mut options = running.options();
+        let Self { sources, output, overwrite, flags, meta, running } = self;
+        let mut options = running.apply(flags.0);
         options.overwrite = overwrite;
-        reading.apply(&mut options);
-        table.apply(&mut options);
-        packing.apply(&mut options);
-        limits.apply(&mut options);
-        Large { shard: options.shard, part_size: options.part_size, resume: options.resume } =
-            large;
+        options.metadata = meta;
 
         let (start, progress) = (Instant::now(), &options.progress);
         let signals = Signals::cancel_through(&progress.cancel_flag());
@@ -261,58 +105,14 @@ fn interrupted(signal: u8, options: &Options) -> Failure {
     }
 }
 
-impl Reading {
-    fn apply(self, options: &mut Options) {
-        options.format = self.from;
-        options.embed = self.embed;
-        options.no_embed = self.no_embed;
-        options.root = self.root;
-        options.json_pointer = self.json_pointer;
-        options.separator = self.separator;
-        options.encoding = self.encoding;
-        options.datasets = self.dataset;
-        options.group = self.group;
-        options.run_commands = self.run_commands;
-        options.last_dot = self.last_dot;
-        options.regroup = self.regroup;
-        options.classes = self.classes.unwrap_or_default();
-        options.include = self.include;
-        options.exclude = self.exclude;
-        options.keep_junk = self.keep_junk;
-        options.on_error = self.on_error;
-    }
-}
-
-impl Table {
-    fn apply(self, options: &mut Options) {
-        options.delimiter = self.delimiter;
-        options.header = self.header;
-        options.columns = self.columns;
-        options.quote = self.quote;
-        options.decimal = self.decimal;
-        options.nulls = self.null;
-        options.keep_empty_rows = self.keep_empty_rows;
-    }
-}
-
-impl Packing {
-    fn apply(self, options: &mut Options) {
-        options.key = self.key.as_ref().map(Into::into);
-        options.on_duplicate = self.on_duplicate;
-        options.indexes = self.index.iter().map(Into::into).collect();
-        options.types = self.types;
-        options.metadata = self.meta;
-    }
-}
-
 fn suggest_other_formats(summary: &Summary, args: &[OsString], overwrites: bool) {
-    for format in formats().iter().filter(|format| summary.other_formats.contains(&format.name())) {
+    for format in formats().iter().filter(|format| summary.other_formats.contains(&format.name)) {
         let mut words: Vec<_> =
             args.iter().skip(1).map(|arg| shell_word(&arg.to_string_lossy())).collect();
         let added =
-            format!("--from {}{}", format.name(), if overwrites { "" } else { " --overwrite" });
+            format!("--from {}{}", format.name, if overwrites { "" } else { " --overwrite" });
         words.insert(words.iter().position(|word| word == "--").unwrap_or(words.len()), added);
-        say(format!("hint: to read it as {}, where a row is {}:", format.name(), format.about()));
+        say(format!("hint: to read it as {}, where a row is {}:", format.name, format.about));
         say(format!("  dspack {}", words.join(" ")));
     }
 }

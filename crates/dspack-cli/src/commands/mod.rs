@@ -3,6 +3,7 @@
 mod cat;
 mod convert;
 mod export;
+mod flags;
 mod get;
 mod info;
 mod info_set;
@@ -43,33 +44,9 @@ struct Running {
 }
 
 impl Running {
-    fn options(&self) -> dspack_convert::Options {
-        let mut options = dspack_convert::Options::default();
+    fn apply(&self, mut options: dspack_convert::Options) -> dspack_convert::Options {
         options.threads = self.threads.map(Into::into);
         options.memory = self.memory;
         options
-    }
-}
-
-/// How much a source may ask for.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Limits on the sources")]
-struct Limits {
-    /// Refuse a longer line or row, its payloads aside [default: 512M]
-    #[arg(long, value_name = "SIZE", value_parser = dspack_convert::parse_size)]
-    max_row_size: Option<u64>,
-    /// Refuse a table of more columns, or a sample of more files [default: 100000]
-    #[arg(long, value_name = "N")]
-    max_fields: Option<u64>,
-    /// Refuse a source that expands to over N times its size, and over 256M [default: 2000]
-    #[arg(long, value_name = "N")]
-    max_expansion: Option<u64>,
-}
-
-impl Limits {
-    fn apply(&self, options: &mut dspack_convert::Options) {
-        options.max_row_size = self.max_row_size;
-        options.max_fields = self.max_fields;
-        options.max_expansion = self.max_expansion;
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use dspack::Pack;
-use dspack_write::series::{Claim, put_in_place, sync_file};
+use dspack_write::atomic_file::{Claim, put_in_place, sync_file};
 
 use super::info::gather_stats;
 use super::packs::Packs;

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use dspack::Pack;
 use dspack_set::PackSet;
 
+use super::flags::Flags;
 use super::packs::Packs;
-use super::{Limits, Running, summary};
+use super::{Running, summary};
 use crate::failure::Result;
 use crate::progress::{Status, watch, watch_fraction};
 use crate::terminal::say;
@@ -37,7 +38,7 @@ pub(crate) struct Verify {
     #[arg(long, requires = "against")]
     run_commands: bool,
     #[command(flatten)]
-    limits: Limits,
+    limits: Flags<true>,
     #[command(flatten)]
     running: Running,
 }
@@ -68,10 +69,10 @@ impl Verify {
     fn compare(&self, pack: &Pack, name: Option<String>) -> Result {
         let name = name.or_else(|| Some(format!("`{}`", pack.path()?.display())));
         let (name, rows) = (name.unwrap_or_default(), units::count(pack.len() as u64, "row"));
-        let (mut options, quiet) = (self.running.options(), self.running.quiet);
+        let (mut options, quiet) = (self.running.apply(self.limits.0.clone()), self.running.quiet);
         options.root = self.root.clone();
         options.run_commands = self.run_commands;
-        self.limits.apply(&mut options);
+        options.progress = Default::default();
         let compare = || dspack_convert::compare(pack, &self.against, &options);
         let summary = watch(quiet, || Status::of(&options.progress), compare)?;
         if !quiet {

@@ -161,7 +161,7 @@ fn shard(scratch: &Scratch, args: &str, count: usize) {
 fn for_each_source(check: impl Fn(&Scratch, &str, &str)) {
     let scratch = sources();
     // A format that no entry of `SOURCES` was read as fails the test.
-    let mut untested: Vec<_> = dspack_convert::formats().iter().map(|it| it.name()).collect();
+    let mut untested: Vec<_> = dspack_convert::formats().iter().map(|it| it.name).collect();
     for (folder, args) in SOURCES {
         if !folder.is_empty() {
             scratch.copy(&fixture(folder));

@@ -5,13 +5,9 @@ use std::fs::{self, DirEntry};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::Result;
-use crate::content::unreadable;
-use crate::context::Context;
-use crate::filter::{FILTERED, Filter};
-use crate::input::Input;
-use crate::output::FileId;
-use crate::syntax::wtf8;
+use dspack_common::{Result, wtf8};
+
+use crate::io::{Context, FILTERED, FileId, Filter, Input, unreadable};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Order {
@@ -58,14 +54,14 @@ struct Folder {
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     File,
-    Folder(Part),
+    Folder(Visit),
     Special,
     Broken,
 }
 
 /// [`Order::ByFolder`] enters a folder twice, since `a-b/1` comes between `a/1` and `a/b/1`.
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+enum Visit {
     All,
     Files,
     Folders,
@@ -80,7 +76,7 @@ impl<'a> Walk<'a> {
     ) -> Result<Self> {
         let mut walk = Self { context, filter, order, lone: None, folders: Vec::new(), count: 0 };
         if input.is_folder() {
-            walk.enter(input.path(), Vec::new(), Part::All)
+            walk.enter(input.path(), Vec::new(), Visit::All)
                 .map_err(|error| unreadable(error, input.path()))?;
         } else {
             walk.lone = Some(input.path());
@@ -91,11 +87,15 @@ impl<'a> Walk<'a> {
     /// Listing the folders twice costs little beside opening each file, and gives a time left.
     pub fn count_files(self) -> Result<u64> {
         let progress = &self.context.options.progress;
-        self.map(|step| progress.check().map(|()| u64::from(matches!(step, Step::File(_))))).sum()
+        self.map(|step| {
+            progress.check()?;
+            Ok(u64::from(matches!(step, Step::File(_))))
+        })
+        .sum()
     }
 
     /// False if the folder is one that the walk is already in.
-    fn enter(&mut self, path: &Path, name: Vec<u8>, part: Part) -> io::Result<bool> {
+    fn enter(&mut self, path: &Path, name: Vec<u8>, visit: Visit) -> io::Result<bool> {
         let id = FileId::of(path)?;
         if self.folders.iter().any(|folder| folder.id == id) {
             return Ok(false);
@@ -106,13 +106,13 @@ impl<'a> Walk<'a> {
             let (name, kind) = (entry.file_name().into_boxed_os_str(), kind(&entry));
             let is_folder = matches!(kind, Kind::Folder(_));
             if self.context.location.as_ref().is_some_and(|pack| pack.owns(&id, &name))
-                || part == if is_folder { Part::Files } else { Part::Folders }
+                || visit == if is_folder { Visit::Files } else { Visit::Folders }
             {
                 continue;
             }
             if is_folder && self.order == Order::ByFolder {
-                entries.push((name.clone(), Kind::Folder(Part::Files)));
-                entries.push((name, Kind::Folder(Part::Folders)));
+                entries.push((name.clone(), Kind::Folder(Visit::Files)));
+                entries.push((name, Kind::Folder(Visit::Folders)));
             } else {
                 entries.push((name, kind));
             }
@@ -120,8 +120,8 @@ impl<'a> Walk<'a> {
         // The paths in a folder all go on with a slash, which sorts `a.txt` before `a/b`.
         fn sort_key((name, kind): &(Box<OsStr>, Kind), is_top: bool) -> impl Iterator<Item = &u8> {
             name.as_encoded_bytes().iter().chain(match kind {
-                Kind::Folder(Part::Folders) if is_top => Some(&0),
-                Kind::Folder(Part::All | Part::Folders) => Some(&b'/'),
+                Kind::Folder(Visit::Folders) if is_top => Some(&0),
+                Kind::Folder(Visit::All | Visit::Folders) => Some(&b'/'),
                 _ => None,
             })
         }
@@ -163,9 +163,9 @@ impl Iterator for Walk<'_> {
                     let checked = fs::metadata(&path).map_err(|error| unreadable(error, &path));
                     self.file(name, checked.map(|_| path))
                 }
-                Kind::Folder(part) => match self.enter(&path, [&name[..], b"/"].concat(), part) {
+                Kind::Folder(visit) => match self.enter(&path, [&name[..], b"/"].concat(), visit) {
                     // All was said when it was entered for its files.
-                    _ if part == Part::Folders => continue,
+                    _ if visit == Visit::Folders => continue,
                     Ok(true) => Step::Folder(name),
                     Ok(false) => Step::LeftOut("links that lead back into a folder above them"),
                     Err(_) if self.filter.excludes(&name) => Step::LeftOut(FILTERED),
@@ -189,7 +189,7 @@ fn kind(entry: &DirEntry) -> Kind {
     });
     match followed {
         Ok(kind) if kind.is_file() => Kind::File,
-        Ok(kind) if kind.is_dir() => Kind::Folder(Part::All),
+        Ok(kind) if kind.is_dir() => Kind::Folder(Visit::All),
         Ok(_) => Kind::Special,
         Err(_) => Kind::Broken,
     }

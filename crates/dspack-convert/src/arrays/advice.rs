@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use dspack_common::Error;
+
 use super::{Array, Named, listed, segments, shape_text};
-use crate::Error;
 
 /// An option with a path from the file, in a form that is safe to paste into a shell.
 fn option(flag: &str, path: &str) -> String {

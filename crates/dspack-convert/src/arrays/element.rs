@@ -63,7 +63,7 @@ impl Element {
 
     /// A pack has no complex type, so the two parts become one more axis.
     pub(super) fn complex(part: Self, reading: &Reading) -> Result<Self, Unsupported> {
-        reading.warn_once(
+        reading.context.warn_once(
             "complex numbers are stored as floats, with a last axis of (real, imaginary)",
         );
         Self::array(vec![2], part)

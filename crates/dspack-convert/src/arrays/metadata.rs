@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
+use dspack_common::{ErrorKind, Result};
 use dspack_write::Row;
 
 use super::{Named, Values, in_array};
 use crate::run::Run;
-use crate::{ErrorKind, Result};
 
 const MAX_BYTES: u64 = 16 << 20;
 
@@ -43,7 +43,7 @@ impl Metadata {
             self.bytes = held + bytes;
             self.names.insert(name.into());
         }
-        match run.intake.add_metadata(name, write) {
+        match run.row_sink.add_metadata(name, write) {
             // Which is how the writer refuses a second value for a name.
             Err(error) if error.kind() == ErrorKind::Usage => {
                 let what =

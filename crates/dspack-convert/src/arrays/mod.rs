@@ -4,6 +4,7 @@
 //! this module makes rows and metadata of arrays, whatever file they are in.
 
 mod advice;
+mod chunk_cache;
 mod element;
 mod grid;
 #[cfg_attr(not(feature = "hdf5"), path = "hdf5/disabled.rs")]
@@ -11,34 +12,27 @@ pub(crate) mod hdf5;
 mod metadata;
 pub(crate) mod numpy;
 mod picks;
-mod shelf;
 mod slices;
 mod storage;
 mod values;
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
-
+use chunk_cache::ChunkCache;
+use dspack_common::{Error, ErrorKind, Result};
 pub(crate) use element::Element;
 pub(crate) use metadata::Metadata;
 pub(crate) use picks::{Picks, Verdict, segments};
-use shelf::Shelf;
 pub(crate) use slices::{Slices, share_of};
-pub(crate) use storage::Blob;
 use storage::Storage;
 pub(crate) use values::{Values, Window};
 
-use crate::context::{Context, lock};
-use crate::limits::{Limits, VALUE_BYTES};
+use crate::io::{Context, Limits, VALUE_BYTES};
 use crate::run::{Run, expect_input_bytes};
-use crate::{Error, ErrorKind, Result};
 
 /// The field that holds a member's name, where each member of a group is a row.
 pub(crate) const MEMBER_KEY: &str = "__key__";
 /// The field that holds such a member, if it is an array itself.
 pub(crate) const MEMBER_VALUE: &str = "value";
 
-const COPY_AGAIN: &str = "copy or download the file again";
 /// The most that one thread reads of an array at once. A larger row is streamed.
 const WINDOW_BYTES: u64 = 8 << 20;
 
@@ -133,13 +127,12 @@ pub(crate) fn listed(items: impl IntoIterator<Item = String>) -> String {
 /// What all arrays of one conversion share.
 pub(crate) struct Reading<'a> {
     pub context: &'a Context,
-    shelf: Shelf,
-    warnings: Mutex<BTreeSet<&'static str>>,
+    cache: ChunkCache,
 }
 
 impl<'a> Reading<'a> {
     pub fn new(context: &'a Context) -> Self {
-        Self { context, shelf: Shelf::new(context), warnings: Mutex::default() }
+        Self { context, cache: ChunkCache::new(context) }
     }
 
     /// Calls `read` with the number of each input, and names the input in its errors.
@@ -156,14 +149,6 @@ impl<'a> Reading<'a> {
                 if error.is_about_input() && !is_named { input.blame(error) } else { error }
             })?;
         }
-        for warning in std::mem::take(&mut *lock(&self.warnings)) {
-            self.context.warn(warning.into());
-        }
         Ok(())
-    }
-
-    /// For what any number of arrays or values may give cause to say.
-    pub fn warn_once(&self, warning: &'static str) {
-        lock(&self.warnings).insert(warning);
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use dspack_common::{Error, Result};
+
 use super::advice::too_many;
 use super::{Named, listed};
-use crate::context::Context;
-use crate::{Error, Result};
+use crate::io::Context;
 
 /// Each array that is sliced costs some memory, and so many are nearly always samples.
 const MAX_ARRAYS: usize = 1024;

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
+use dspack_common::Result;
 use dspack_write::Row;
 
 use super::advice::{group_of_samples, unequal};
 use super::hdf5::File;
 use super::{Array, Metadata, Named, Picks, Reading, Values, Window, in_array};
-use crate::Result;
 use crate::run::{Job, Run};
 
 /// How many times the usual size a job may have, if that lets it read whole chunks.
@@ -104,8 +104,8 @@ impl<'a> Slices<'a> {
             arrays.iter().map(window).collect()
         };
         let in_order = arrays.iter().any(|(_, array)| array.storage.is_sequential());
-        let (job_bytes, embeds) = (run.intake.job_bytes(), !run.context.options.embed.is_empty());
-        let stretch = (TOTAL_STRETCH / run.intake.threads() as u64).clamp(1, MAX_STRETCH);
+        let (job_bytes, embeds) = (run.row_sink.job_bytes(), !run.context.options.embed.is_empty());
+        let stretch = (TOTAL_STRETCH / run.row_sink.threads() as u64).clamp(1, MAX_STRETCH);
         let Range { start: mut next, end } = run.scope.rows(self.source, len);
         let next_job = |paced| {
             let step = rows_per_job(arrays, if embeds { paced } else { job_bytes }, stretch);

@@ -1,14 +1,11 @@
 //! Where an array's bytes are.
 
-use std::io::{self, Read, Write};
-use std::sync::{Arc, Mutex};
+use std::io::{self, Read};
+use std::sync::Mutex;
 
-use rawzip::{FileReader, ReaderAt};
+use dspack_common::{Error, Result};
 
-use super::COPY_AGAIN;
-use crate::context::{Context, lock};
-use crate::input::{Input, Reader, quoted};
-use crate::{Error, Result};
+use crate::io::{COPY_AGAIN, Extent, Reader, lock};
 
 /// An array's elements in C order, however they lie in their file.
 pub(super) trait Storage: Send + Sync {
@@ -26,88 +23,9 @@ pub(super) trait Storage: Send + Sync {
     }
 }
 
-/// Zeros, or an error where a size that a file claims cannot be had.
-pub(super) fn zeroed(len: u64) -> Result<Vec<u8>> {
-    const SURELY_AVAILABLE: usize = 16 << 20;
-    match usize::try_from(len) {
-        // Tried apart, so that the pages that are never written are never touched.
-        Ok(len) if len <= SURELY_AVAILABLE || Vec::<u8>::new().try_reserve(len).is_ok() => {
-            Ok(vec![0; len])
-        }
-        _ => Err(Error::data(format!("{len} bytes are needed at once, and memory is short"))
-            .with_hint("save the array in smaller chunks or rows")),
-    }
-}
-
-/// A range of a file, which any thread can read.
-#[derive(Clone)]
-pub(crate) struct Blob {
-    file: Arc<FileReader>,
-    start: u64,
-    len: u64,
-}
-
-impl Blob {
-    /// The input as it is.
-    pub fn of(context: &Context, input: &Input) -> Result<Self> {
-        let (file, len) = input.seekable(context)?;
-        Ok(Self { file, start: 0, len })
-    }
-
-    /// Copies what can only be read in order into a file without a name.
-    pub fn spooled(context: &Context, reader: &mut dyn Read) -> Result<Self> {
-        let folder = context.spool_folder();
-        let failed =
-            |error| Error::from(error).during(format!("cannot write in {}", quoted(&folder)));
-        let mut file = tempfile::tempfile_in(&folder).map_err(failed)?;
-        let (mut buffer, mut len) = (vec![0; 256 << 10], 0);
-        loop {
-            context.options.progress.check()?;
-            let read = reader.read(&mut buffer)?;
-            if read == 0 {
-                return Ok(Self { file: Arc::new(file.into()), start: 0, len });
-            }
-            file.write_all(&buffer[..read]).map_err(failed)?;
-            len += read as u64;
-        }
-    }
-
-    pub fn len(&self) -> u64 {
-        self.len
-    }
-
-    pub fn part(&self, offset: u64, len: u64) -> Result<Self> {
-        self.check(offset, len)?;
-        Ok(Self { file: Arc::clone(&self.file), start: self.start + offset, len })
-    }
-
-    pub fn to_vec(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
-        self.check(offset, len)?;
-        let mut bytes = zeroed(len)?;
-        self.read(offset, &mut bytes)?;
-        Ok(bytes)
-    }
-
-    /// As many of `len` bytes as there are.
-    pub fn up_to(&self, offset: u64, len: u64) -> Result<Vec<u8>> {
-        self.to_vec(offset, len.min(self.len.saturating_sub(offset)))
-    }
-
-    fn check(&self, offset: u64, len: u64) -> Result<()> {
-        if offset.checked_add(len).is_none_or(|end| end > self.len) {
-            let cause = format!(
-                "the file is cut short or damaged: {len} bytes at {offset} lie beyond its end"
-            );
-            return Err(Error::data(cause).with_hint(COPY_AGAIN));
-        }
-        Ok(())
-    }
-}
-
-impl Storage for Blob {
+impl Storage for Extent {
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
-        self.check(offset, out.len() as u64)?;
-        Ok(self.file.read_exact_at(out, self.start + offset)?)
+        Ok(self.part(offset, out.len())?.read_exact(out)?)
     }
 }
 

@@ -4,15 +4,13 @@ use std::io::{self, Read};
 use std::ops::Range;
 
 use dspack::Scalar;
+use dspack_common::{Error, Result, wtf8};
 use dspack_write::Row;
 
 use super::element::{Element, Kind, Number, Padding, Time};
 use super::hdf5::{File, Heap};
-use super::storage::zeroed;
-use super::{Array, COPY_AGAIN, Reading, WINDOW_BYTES, of_one_row};
-use crate::limits::{Room, VALUE_BYTES};
-use crate::syntax::wtf8;
-use crate::{Error, Result};
+use super::{Array, Reading, WINDOW_BYTES, of_one_row};
+use crate::io::{COPY_AGAIN, RowBudget, VALUE_BYTES, zeroed};
 
 /// A longer tensor or bytes value is a payload, which does not stay with its row.
 const HELD_BYTES: usize = 16 << 10;
@@ -23,7 +21,7 @@ pub(crate) struct Values<'a> {
     heap: Option<Heap<'a>>,
     scratch: Vec<u8>,
     /// Fields may overlap, and any number of references may lead to one value.
-    room: Room,
+    room: RowBudget,
 }
 
 impl<'a> Values<'a> {
@@ -33,7 +31,7 @@ impl<'a> Values<'a> {
             reading,
             heap: file.map(Heap::new),
             scratch: Vec::new(),
-            room: reading.context.limits.room(),
+            room: reading.context.limits.row_budget(),
         }
     }
 
@@ -164,7 +162,7 @@ fn write_text(row: &mut Row, text: &[u8], reading: &Reading) -> Result<()> {
     match simdutf8::basic::from_utf8(text) {
         Ok(text) => row.str(text),
         Err(_) => {
-            reading.warn_once("some strings are not UTF-8, and are stored as bytes");
+            reading.context.warn_once("some strings are not UTF-8, and are stored as bytes");
             row.bytes(text)?;
         }
     }
@@ -198,7 +196,7 @@ struct Numbers<'a> {
 impl Read for Numbers<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.piece.position() == self.piece.get_ref().len() as u64 && !self.left.is_empty() {
-            self.reading.context.options.progress.check()?;
+            self.reading.context.options.progress.check().map_err(Error::from)?;
             let element = self.array.element.size as u64;
             let len = (WINDOW_BYTES / 2).next_multiple_of(element);
             let piece = self.piece.get_mut();

@@ -10,12 +10,12 @@ use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
 use dspack::{Value, quote};
 use dspack_arrow::records::write_list;
 use dspack_arrow::types::leaves;
+use dspack_common::Result;
 use dspack_common::arrow_metadata::{DICTIONARIES, SCHEMA, is_reserved};
 use dspack_set::Classes;
 
-use super::{Part, Table, Values, decoding};
-use crate::Result;
-use crate::context::Context;
+use super::{Table, TableFile, Values, decoding};
+use crate::io::Context;
 use crate::run::Run;
 
 /// A larger dictionary is no list of categories.
@@ -41,7 +41,7 @@ struct Column {
 }
 
 impl Kept {
-    pub fn add(&mut self, context: &Context, part: &Part, table: &dyn Table) -> Result<()> {
+    pub fn add(&mut self, context: &Context, part: &TableFile, table: &dyn Table) -> Result<()> {
         let schema = table.schema();
         schema.fields().iter().for_each(|field| self.add_column(context, part, field));
         for (name, value) in schema.metadata().iter() {
@@ -64,7 +64,7 @@ impl Kept {
         Ok(())
     }
 
-    fn add_column(&mut self, context: &Context, part: &Part, field: &Field) {
+    fn add_column(&mut self, context: &Context, part: &TableFile, field: &Field) {
         let new = || Column {
             field: field.clone(),
             origin: part.label(context),
@@ -116,20 +116,20 @@ impl Kept {
         let schema =
             decoding(|| StreamWriter::try_new(Vec::new(), &Schema::new(fields))?.into_inner())?;
         for (name, value) in self.metadata.iter().filter(|(name, _)| !is_reserved(name)) {
-            run.intake.add_metadata(name, |row| {
+            run.row_sink.add_metadata(name, |row| {
                 row.str(value);
                 Result::<()>::Ok(())
             })?;
         }
-        run.intake.add_metadata(SCHEMA, |row| row.bytes(&schema))?;
+        run.row_sink.add_metadata(SCHEMA, |row| row.bytes(&schema))?;
         if self.dictionaries.is_empty() {
             return Ok(());
         }
-        run.intake.add_metadata(DICTIONARIES, |row| {
+        run.row_sink.add_metadata(DICTIONARIES, |row| {
             let sink = &mut Values {
                 contents: None,
                 repeated_keys: &AtomicU64::new(0),
-                room: context.limits.room(),
+                room: context.limits.row_budget(),
             };
             row.begin_object()?;
             for (name, field, values) in &self.dictionaries {

@@ -1,6 +1,5 @@
 //! What the sources that read Parquet and Arrow have in common.
 
-mod extent;
 pub(crate) mod kept;
 mod parts;
 
@@ -14,19 +13,14 @@ use arrow_schema::{DataType, Fields, Schema};
 use dspack::{FieldPath, quote};
 use dspack_arrow::records::{Records, Sink};
 use dspack_arrow::types::repeated_name;
+use dspack_common::guard::unless_it_panics;
+use dspack_common::{Error, Result};
 use dspack_write::Row;
-pub(crate) use extent::{Extent, Spool, undecodable};
 use kept::Kept;
-pub(crate) use parts::{FileKind, PARQUET, Part};
+pub(crate) use parts::{FileKind, PARQUET, TableFile};
 
-use crate::content::Contents;
-use crate::context::Context;
-use crate::guard::unless_it_panics;
-use crate::input::Input;
-use crate::limits::{Room, VALUE_BYTES};
-use crate::run::{Batch, Division, Job, Run};
-use crate::sources::Source;
-use crate::{Error, Result};
+use crate::io::{Context, Input, RowBudget, VALUE_BYTES, damaged};
+use crate::run::{Batch, Contents, Job, Run, Source};
 
 /// What a piece costs besides its data, as a number of bytes. It bounds how many one job takes.
 const PIECE_COST: usize = 1024;
@@ -64,11 +58,6 @@ pub(crate) struct Piece {
 /// The number of some rows, and an array for each column.
 pub(crate) type Columns = (usize, Vec<ArrayData>);
 
-pub(crate) fn damaged(cause: impl std::fmt::Display) -> Error {
-    Error::data(format!("the file is damaged: {cause}"))
-        .with_hint("copy the file again, or write it anew")
-}
-
 /// Calls the Parquet or Arrow library, whose errors and panics both mean damage.
 pub(crate) fn decoding<T, E: ToString>(decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
     let decoded =
@@ -84,13 +73,13 @@ pub(crate) fn decoding<T, E: ToString>(decode: impl FnOnce() -> Result<T, E>) ->
 pub(crate) fn source(
     context: &Context,
     kind: &'static FileKind,
-    open: impl FnMut(&Context, &Part, &[Part]) -> Result<Box<dyn Table>> + Send + 'static,
+    open: impl FnMut(&Context, &TableFile, &[TableFile]) -> Result<Box<dyn Table>> + Send + 'static,
 ) -> Result<Box<dyn Source>> {
     Ok(Box::new(Tables { parts: kind.parts(context)?, open }))
 }
 
 struct Tables<F> {
-    parts: Vec<Part>,
+    parts: Vec<TableFile>,
     open: F,
 }
 
@@ -99,7 +88,7 @@ type Work<'a> = (Place<'a>, Vec<Piece>);
 /// Where the rows of a job are.
 #[derive(Clone)]
 struct Place<'a> {
-    part: &'a Part,
+    part: &'a TableFile,
     fields: Fields,
     /// The part's partition values that are no columns of the file.
     partitions: Arc<[&'a (String, Option<String>)]>,
@@ -113,14 +102,10 @@ struct Place<'a> {
 
 impl<F> Source for Tables<F>
 where
-    F: FnMut(&Context, &Part, &[Part]) -> Result<Box<dyn Table>> + Send,
+    F: FnMut(&Context, &TableFile, &[TableFile]) -> Result<Box<dyn Table>> + Send,
 {
-    fn division(&self) -> Division {
-        Division::Counted
-    }
-
     fn read(&mut self, run: &mut Run) -> Result<()> {
-        let (context, job_bytes) = (run.context, run.intake.job_bytes());
+        let (context, job_bytes) = (run.context, run.row_sink.job_bytes());
         let Self { parts, open } = self;
         let sizes = parts.iter().map(|part| part.size(context)).collect::<Result<Vec<_>>>()?;
         context.options.progress.set_total(sizes.iter().sum());
@@ -146,9 +131,9 @@ where
             let mut enter = || {
                 let own = match portion.is_all() || portion.is_empty() {
                     true => portion.of(u64::MAX),
-                    false => {
-                        portion.of(context.unnoted(|| open(context, part, parts)?.skip(u64::MAX))?)
-                    }
+                    false => portion
+                        .of(context
+                            .without_warnings(|| open(context, part, parts)?.skip(u64::MAX))?),
                 };
                 let positions = start.saturating_add(own.start)..start.saturating_add(own.end);
                 let wanted = scope.clip(part.source, positions);
@@ -208,7 +193,7 @@ fn cut_job<'a>(
 }
 
 impl<'a> Place<'a> {
-    fn new(part: &'a Part, schema: &Schema, start: u64) -> Result<Self> {
+    fn new(part: &'a TableFile, schema: &Schema, start: u64) -> Result<Self> {
         let fields = schema.fields().clone();
         if let Some(name) = repeated_name(&DataType::Struct(fields.clone())) {
             let cause = format!("two columns, or two fields of one, are named {}", quote(name));
@@ -233,7 +218,7 @@ impl<'a> Place<'a> {
                 let sink = &mut Values {
                     contents: Some(contents),
                     repeated_keys,
-                    room: context.limits.room(),
+                    room: context.limits.row_budget(),
                 };
                 records.write(index, row, sink)?;
                 self.add_partitions(row)
@@ -266,7 +251,7 @@ struct Values<'a, 'c> {
     /// `None` for metadata.
     contents: Option<&'a mut Contents<'c>>,
     repeated_keys: &'a AtomicU64,
-    room: Room,
+    room: RowBudget,
 }
 
 impl Sink for Values<'_, '_> {

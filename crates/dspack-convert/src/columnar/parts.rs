@@ -3,13 +3,11 @@
 
 use std::io::Read;
 
-use super::{Extent, Spool};
+use dspack_common::{Error, Result};
+
 use crate::archive::walk::{Order, Step, Walk};
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::filter::Filter;
-use crate::input::{Input, quoted};
-use crate::{Error, Result};
+use crate::format::{Fit, Sample};
+use crate::io::{Context, Extent, Filter, Input, quoted};
 
 /// What Git checks out in place of a large file, unless it has the extension for them.
 const LFS_POINTER: &[u8] = b"version https://git-lfs";
@@ -36,7 +34,7 @@ pub(crate) static PARQUET: FileKind = FileKind {
     },
 };
 
-pub(crate) struct Part {
+pub(crate) struct TableFile {
     pub source: usize,
     /// For a file in a folder, with its path from there.
     member: Option<(String, Input)>,
@@ -75,7 +73,7 @@ impl FileKind {
         self.has_extension(&path) && !path.split('/').any(is_hidden)
     }
 
-    pub(super) fn parts(&'static self, context: &Context) -> Result<Vec<Part>> {
+    pub(super) fn parts(&'static self, context: &Context) -> Result<Vec<TableFile>> {
         let (filter, mut parts) = (Filter::new(&context.options)?, Vec::new());
         for (source, input) in context.inputs.iter().enumerate() {
             if !input.is_folder() {
@@ -84,7 +82,7 @@ impl FileKind {
                     let error = Error::usage(cause).with_hint("name the folder, or leave them out");
                     return Err(input.blame(error));
                 }
-                parts.push(Part { source, member: None, partitions: Vec::new(), kind: self });
+                parts.push(TableFile { source, member: None, partitions: Vec::new(), kind: self });
                 continue;
             }
             let before = parts.len();
@@ -105,8 +103,8 @@ impl FileKind {
                             continue;
                         }
                         let partitions = partitions(&name);
-                        let member = Some((name.into(), Input::beside(context, &path)?));
-                        parts.push(Part { source, member, partitions, kind: self });
+                        let member = Some((name.into(), context.open_beside(&path)?));
+                        parts.push(TableFile { source, member, partitions, kind: self });
                     }
                 }
             }
@@ -150,7 +148,7 @@ fn unescaped(text: &str) -> String {
     String::from_utf8(bytes).unwrap_or_else(|_| text.into())
 }
 
-impl Part {
+impl TableFile {
     fn input<'a>(&'a self, context: &'a Context) -> &'a Input {
         self.member.as_ref().map_or(&context.inputs[self.source], |(_, input)| input)
     }
@@ -173,15 +171,14 @@ impl Part {
 
     pub(super) fn size(&self, context: &Context) -> Result<u64> {
         let input = self.input(context);
-        input.size().map_or_else(|| Ok(input.seekable(context)?.1), Ok)
+        input.size().map_or_else(|| Ok(input.extent()?.len()), Ok)
     }
 
     /// A file that is compressed as a whole is first copied, since its index lies at its end.
     pub fn open(&self, context: &Context) -> Result<Extent> {
         let input = self.input(context);
-        let (file, size) = input.seekable(context)?;
-        let file = Extent::new(file, size);
-        let head = file.part(0, size.min(64))?.to_vec()?;
+        let file = input.extent()?;
+        let head = file.up_to(0, 64)?;
         if head.starts_with(LFS_POINTER) {
             return Err(Error::data("this is a Git LFS pointer, not the data")
                 .with_hint("fetch the data with `git lfs pull`"));
@@ -191,7 +188,7 @@ impl Part {
             input.decompressed()?.take(64).read_to_end(&mut decoded)?;
         }
         match (self.kind.has_magic)(&decoded) {
-            true => Spool::new(context).keep(input.decompressed()?),
+            true => context.scratch().keep(input.decompressed()?),
             false => Ok(file),
         }
     }

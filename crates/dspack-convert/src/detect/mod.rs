@@ -1,34 +1,12 @@
 //! Choosing one format for all sources, from their content and then their names.
 
-mod json_layout;
-mod sample;
 mod unsupported;
 
-pub(crate) use json_layout::JsonLayout;
-pub(crate) use sample::Sample;
+use dspack_common::{Error, Result};
 
-use crate::context::Context;
-use crate::sources::{Format, formats};
-use crate::{Error, Result};
-
-/// How well a format fits one input. The best fit is the input's own reading.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Fit {
-    No,
-    /// Never chosen, but worth suggesting.
-    Richer,
-    /// It goes with other inputs of this format, but is not one on its own.
-    Companion,
-    /// Chosen if other inputs need it, and else worth suggesting.
-    Also,
-    /// It would give no rows, so it goes with other inputs of this format.
-    Empty,
-    /// Chosen only if nothing else fits.
-    LastResort,
-    Plain,
-    /// Chosen over the plain reading.
-    Unmistakable,
-}
+use crate::format::{Fit, Format, Sample};
+use crate::io::Context;
+use crate::sources::formats;
 
 /// The format, and the names of others that are worth suggesting.
 pub(crate) fn choose(context: &Context) -> Result<(&'static Format, Vec<&'static str>)> {
@@ -38,7 +16,7 @@ pub(crate) fn choose(context: &Context) -> Result<(&'static Format, Vec<&'static
         let sample = Sample::take(context, input)?;
         unsupported::refuse(&sample)?;
         let row: Vec<_> =
-            formats().iter().map(|format| format.fit(&sample)).collect::<Result<_>>()?;
+            formats().iter().map(|format| (format.fit)(&sample)).collect::<Result<_>>()?;
         if row.iter().all(|&fit| fit < Fit::Empty) {
             return Err(unsupported::unknown(&sample));
         }
@@ -60,7 +38,7 @@ pub(crate) fn choose(context: &Context) -> Result<(&'static Format, Vec<&'static
             format!(
                 "{} looks like {}",
                 context.inputs[number].label(),
-                formats()[best(&fits[number])].name()
+                formats()[best(&fits[number])].name
             )
         });
         return Err(Error::data(format!("{first}, but {other}"))
@@ -70,7 +48,7 @@ pub(crate) fn choose(context: &Context) -> Result<(&'static Format, Vec<&'static
     let is_suggested = |&format: &usize| {
         format != chosen && fits.iter().all(|row| matches!(row[format], Fit::Richer | Fit::Also))
     };
-    let others = (0..formats().len()).filter(is_suggested).map(|format| formats()[format].name());
+    let others = (0..formats().len()).filter(is_suggested).map(|format| formats()[format].name);
     Ok((&formats()[chosen], others.collect()))
 }
 

@@ -1,7 +1,8 @@
 //! Files that would be misread as text or as a ZIP, and get an error instead.
 
-use super::{JsonLayout, Sample};
-use crate::{Error, Result};
+use dspack_common::{Error, Result};
+
+use crate::format::{JsonLayout, Sample};
 
 struct Unsupported {
     what: &'static str,

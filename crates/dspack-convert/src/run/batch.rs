@@ -1,14 +1,13 @@
 //! Takes the rows of one job, or passes over them.
 
+use dspack_common::{Error, Result};
 use dspack_write::{Origin, Row, Rows};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Scope;
-use crate::content::Contents;
-use crate::context::Context;
-use crate::embed::Embedder;
-use crate::skipped::Skips;
-use crate::{Error, OnError, Result};
+use super::skipped::Skips;
+use super::{Contents, Embedder, Scope};
+use crate::io::Context;
+use crate::options::OnError;
 
 pub(crate) struct Batch<'a> {
     pub(super) context: &'a Context,
@@ -21,7 +20,7 @@ pub(crate) struct Batch<'a> {
     pub(super) outcome: Outcome,
 }
 
-/// What a job has done besides its rows.
+/// What a job reports when it is done: bad rows, places and hashes of names.
 #[derive(Default)]
 pub(super) struct Outcome {
     pub skips: Skips,

@@ -1,25 +1,15 @@
 //! What sources of one kind have in common: those of text, and those of files.
 
+use dspack_common::Result;
 use dspack_write::{Key, OnDuplicate, Row};
 
-use super::{Batch, Job, Run, Scope};
-use crate::Result;
-use crate::content::Contents;
-use crate::context::Context;
-use crate::input::{Input, Line, LineChunk, Lines};
+use super::{Batch, Contents, Job, Run, Scope};
+use crate::io::{Context, Input};
+use crate::text::{Line, LineChunk, Lines};
 
 /// Makes one series of jobs out of all inputs, so that many small files keep all threads busy.
-/// `open` starts on an input, and `next` cuts a job from it.
+/// With a `scope`, that is those it wants. `open` starts on an input, and `next` cuts a job from it.
 pub(crate) fn across_inputs<'a, S: Send + 'a, W>(
-    context: &'a Context,
-    mut open: impl FnMut(&'a Input) -> Result<S> + Send + 'a,
-    next: impl FnMut(&mut S, usize) -> Result<Option<Job<W>>> + Send + 'a,
-) -> impl FnMut(usize) -> Result<Option<Job<W>>> + Send + 'a {
-    across_wanted(context, None, move |_, input| open(input), next)
-}
-
-/// The same for the inputs that `scope` wants. `open` also gets the input's number.
-pub(crate) fn across_wanted<'a, S: Send + 'a, W>(
     context: &'a Context,
     scope: Option<&'a Scope>,
     mut open: impl FnMut(usize, &'a Input) -> Result<S> + Send + 'a,
@@ -59,7 +49,7 @@ impl Run<'_> {
     ) -> Result<()> {
         expect_input_bytes(self.context);
         let open = |_, input: &Input| input.lines();
-        let jobs = across_wanted(self.context, Some(self.scope), open, |lines: &mut Lines, len| {
+        let jobs = across_inputs(self.context, Some(self.scope), open, |lines: &mut Lines, len| {
             let lines = lines.next_chunk(len)?;
             Ok(lines.map(|lines| Job::new(lines.chunk.text.len(), lines.chunk.share, lines)))
         });

@@ -5,8 +5,16 @@
 //! `--embed`, `--on-error`, shards, checkpoints, and naming the file in an error.
 
 mod batch;
+mod content;
+mod cut;
+mod embed;
 mod kinds;
+pub(crate) mod packs;
+pub(crate) mod recipe;
+mod root;
 mod scope;
+mod skipped;
+mod source;
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -15,18 +23,21 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 pub(crate) use batch::Batch;
 use batch::Outcome;
-use dspack_write::series::Series;
-use dspack_write::{Intake, Origin, Rows};
-pub(crate) use kinds::{across_inputs, across_wanted, expect_input_bytes, file_row, key_of_last};
+pub(crate) use content::{Contents, Known, Loaded};
+use dspack_common::Result;
+use dspack_write::checkpoint::Series;
+use dspack_write::{Origin, RowSink, Rows};
+use embed::Embedder;
+pub(crate) use embed::{file_name, raise};
+pub(crate) use kinds::{across_inputs, expect_input_bytes, file_row, key_of_last};
+use packs::{Packs, ResumePoint};
+pub(crate) use root::{Found, Root, above, join};
 use scope::Survey;
-pub(crate) use scope::{Division, END, Scope};
+pub(crate) use scope::{END, Scope, ShardStrategy};
+pub(crate) use source::Source;
 
-use crate::content::Contents;
-use crate::context::Context;
-use crate::embed::Embedder;
-use crate::packs::{Packs, Reached, changed};
-use crate::root::Root;
-use crate::{OnError, Result};
+use crate::io::{Context, cannot_resume};
+use crate::options::OnError;
 
 /// The job in which passing over rows ends must not be long, since it may name large files.
 const JOB_BYTES_WHEN_SEEKING: usize = 16 << 10;
@@ -50,7 +61,7 @@ impl<W> Job<W> {
         Self { source: 0, bytes, memory: bytes, share, work }
     }
 
-    /// For one that also holds its payloads.
+    /// For a job that holds its payloads in memory too.
     pub fn holding(self, memory: usize) -> Self {
         Self { memory, ..self }
     }
@@ -67,61 +78,62 @@ impl<W> Job<W> {
 /// Where a run's rows go.
 pub(crate) enum Target<'a> {
     Series(&'a mut Series),
-    Other(&'a mut Intake),
+    Other(&'a mut RowSink),
 }
 
 impl Deref for Target<'_> {
-    type Target = Intake;
+    type Target = RowSink;
 
-    fn deref(&self) -> &Intake {
+    fn deref(&self) -> &RowSink {
         match self {
             Self::Series(series) => series,
-            Self::Other(intake) => intake,
+            Self::Other(row_sink) => row_sink,
         }
     }
 }
 
 impl DerefMut for Target<'_> {
-    fn deref_mut(&mut self) -> &mut Intake {
+    fn deref_mut(&mut self) -> &mut RowSink {
         match self {
             Self::Series(series) => series,
-            Self::Other(intake) => intake,
+            Self::Other(row_sink) => row_sink,
         }
     }
 }
 
 pub(crate) struct Run<'a> {
     pub context: &'a Context,
-    pub intake: Target<'a>,
+    pub row_sink: Target<'a>,
     pub scope: &'a Scope,
     /// Where names are looked up without `--root`, if not in the folder of the input.
     pub home: Option<Arc<Root>>,
     root: Option<Root>,
     embedders: Vec<Embedder>,
     packs: Option<&'a mut Packs>,
-    reached: Reached,
-    /// What the names of the files that an earlier run read add up to, less those passed over.
+    reached: ResumePoint,
+    /// The earlier run's sum of hashes of file names. Each name that this run passes over is subtracted,
+    /// so it is 0 at the checkpoint unless the folder has changed.
     unseen_names: u64,
     survey: Survey,
 }
 
 impl<'a> Run<'a> {
-    /// One that only compares or counts.
+    /// A run that only compares or counts rows.
     pub fn without_output(
         context: &'a Context,
-        intake: &'a mut Intake,
+        row_sink: &'a mut RowSink,
         scope: &'a Scope,
     ) -> Result<Self> {
-        Self::new(context, Target::Other(intake), scope, None, Reached::default())
+        Self::new(context, Target::Other(row_sink), scope, None, ResumePoint::default())
     }
 
-    /// One that goes on from `reached`.
+    /// A run that goes on from `reached`.
     pub fn new(
         context: &'a Context,
-        intake: Target<'a>,
+        row_sink: Target<'a>,
         scope: &'a Scope,
         packs: Option<&'a mut Packs>,
-        reached: Reached,
+        reached: ResumePoint,
     ) -> Result<Self> {
         let options = &context.options;
         let root = options.root.as_ref().filter(|_| !scope.is_survey);
@@ -130,7 +142,7 @@ impl<'a> Run<'a> {
         let (unseen_names, survey) = (reached.names, Survey::default());
         Ok(Self {
             context,
-            intake,
+            row_sink,
             scope,
             home: None,
             root,
@@ -148,12 +160,13 @@ impl<'a> Run<'a> {
         mut next_job: impl FnMut(usize) -> Result<Option<Job<W>>> + Send,
         build: impl Fn(W, &mut Batch) -> Result<()> + Sync,
     ) -> Result<()> {
-        let Self { intake, home, root, embedders, packs, reached, unseen_names, survey, .. } = self;
+        let Self { row_sink, home, root, embedders, packs, reached, unseen_names, survey, .. } =
+            self;
         let (context, scope, embedders) = (self.context, self.scope, &*embedders);
         let progress = &context.options.progress;
         let pace = Pace::new(match context.options.on_error {
-            OnError::Fail => intake.job_bytes(),
-            OnError::Skip => intake.job_bytes().min(JOB_BYTES_WHEN_SKIPPING),
+            OnError::Fail => row_sink.job_bytes(),
+            OnError::Skip => row_sink.job_bytes().min(JOB_BYTES_WHEN_SKIPPING),
         });
         let has_ended = AtomicBool::new(false);
         let build_job = |job: Job<W>, rows: &mut Rows| {
@@ -172,7 +185,7 @@ impl<'a> Run<'a> {
             build(job.work, &mut batch)?;
             let passed = batch.outcome.passed.filter(|_| !scope.is_survey);
             let is_past = passed.is_some_and(|place| place >= scope.span.end);
-            if is_past && matches!(scope.division, Division::Files | Division::Lines) {
+            if is_past && matches!(scope.strategy, ShardStrategy::Files | ShardStrategy::Lines) {
                 has_ended.store(true, Relaxed);
             }
             match (passed, batch.outcome.taken) {
@@ -187,7 +200,7 @@ impl<'a> Run<'a> {
         };
         loop {
             let watch =
-                if let Target::Series(series) = intake { Some(series.watch()) } else { None };
+                if let Target::Series(series) = row_sink { Some(series.watch()) } else { None };
             let is_full = || watch.as_ref().is_some_and(|watch| watch.is_full());
             let jobs = std::iter::from_fn(|| {
                 if has_ended.load(Relaxed) || is_full() {
@@ -197,7 +210,7 @@ impl<'a> Run<'a> {
                 has_ended.fetch_or(job.is_none(), Relaxed);
                 job
             });
-            intake.extend_sized(
+            row_sink.extend_sized(
                 jobs,
                 |job| job.memory,
                 build_job,
@@ -219,7 +232,7 @@ impl<'a> Run<'a> {
                     }
                 },
             )?;
-            match (&mut *intake, &mut *packs) {
+            match (&mut *row_sink, &mut *packs) {
                 (Target::Series(series), Some(packs)) if is_full() => {
                     packs.roll(context, series, reached)?
                 }
@@ -228,7 +241,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub fn finish(self) -> Result<Reached> {
+    pub fn finish(self) -> Result<ResumePoint> {
         check_names(self.unseen_names)?;
         for embedder in self.embedders.iter().filter(|_| !self.reached.has_embedded) {
             match embedder.check_used() {
@@ -242,7 +255,11 @@ impl<'a> Run<'a> {
 }
 
 fn check_names(unseen: u64) -> Result<()> {
-    if unseen == 0 { Ok(()) } else { Err(changed("the list of files in the source's folder")) }
+    if unseen == 0 {
+        Ok(())
+    } else {
+        Err(cannot_resume("the list of files in the source's folder"))
+    }
 }
 
 /// Sizes jobs so that their text and the files it names add up to what the writer likes.

@@ -6,14 +6,11 @@
 
 use std::ops::Range;
 
-use dspack_write::{Intake, Origin};
+use dspack_common::Result;
+use dspack_write::Origin;
 
-use super::Run;
-use crate::context::Context;
-use crate::input::Input;
-use crate::shard::{Fraction, Portion};
-use crate::sources::Source;
-use crate::{Result, Shard};
+use crate::io::{Context, Input};
+use crate::options::{Fraction, Portion, Shard};
 
 pub(crate) const END: Origin = Origin { source: u32::MAX, position: u64::MAX };
 /// A survey keeps at most this many places, evenly spaced.
@@ -21,7 +18,7 @@ const SURVEYED_PLACES: usize = 1 << 18;
 
 /// How a shard finds its rows in a source.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Division {
+pub(crate) enum ShardStrategy {
     /// All inputs are read once to count their rows, and again by a source that is opened anew.
     Whole,
     /// The source passes over inputs that are not [wanted](Scope::wants_input), and can be read
@@ -36,16 +33,16 @@ pub(crate) enum Division {
 }
 
 pub(crate) struct Scope {
-    pub division: Division,
+    pub strategy: ShardStrategy,
     pub shard: Shard,
-    /// Of each input.
-    portions: Vec<Portion>,
+    /// The shard's share of each input.
+    pub(super) portions: Vec<Portion>,
     pub span: Range<Origin>,
     /// The rows before this are in the pack already.
     pub resumed: Origin,
     /// Inputs before this need not be read.
-    first_input: u32,
-    /// It takes no row, but notes their places.
+    pub(super) first_input: u32,
+    /// A survey takes no rows, and only notes their places.
     pub is_survey: bool,
     /// What all shards have found out about the sources, and so must agree on.
     pub common: [u64; 2],
@@ -65,10 +62,10 @@ pub(crate) struct Cut {
 /// The places of some rows.
 #[derive(Default)]
 pub(crate) struct Survey {
-    rows: u64,
+    pub rows: u64,
     /// A hash of their files' names.
     pub names: u64,
-    /// Of every row whose number is a multiple of two to the power of `thinned`.
+    /// The place of every row whose number is a multiple of 2^`thinned`.
     places: Vec<Origin>,
     thinned: u32,
 }
@@ -85,22 +82,22 @@ impl Survey {
         self.rows += 1;
     }
 
-    fn place_at(&self, fraction: Fraction) -> Option<Origin> {
+    pub fn place_at(&self, fraction: Fraction) -> Option<Origin> {
         self.places.get((fraction.of(self.rows) >> self.thinned) as usize).copied()
     }
 }
 
-fn start_of(source: usize) -> Origin {
+pub(super) fn start_of(source: usize) -> Origin {
     Origin { source: source as u32, position: 0 }
 }
 
 impl Scope {
-    fn new(context: &Context, division: Division, shard: Shard) -> Self {
+    pub(super) fn new(context: &Context, strategy: ShardStrategy, shard: Shard) -> Self {
         // A folder's size says nothing.
         let by_size = !context.inputs.iter().any(|input| input.is_folder());
         let sizes = context.inputs.iter().map(|it| it.size().filter(|_| by_size).unwrap_or(1));
         Self {
-            division,
+            strategy,
             shard,
             portions: shard.portions(&sizes.collect::<Vec<_>>()),
             span: start_of(0)..END,
@@ -110,53 +107,6 @@ impl Scope {
             common: [0; 2],
             cuts: [None; 2],
         }
-    }
-
-    /// Finds the rows of the shard that the options ask for. No row reaches `intake`.
-    pub fn find(context: &Context, source: &mut dyn Source, intake: &mut Intake) -> Result<Self> {
-        let (division, shard) = (source.division(), context.options.shard.unwrap_or(Shard::WHOLE));
-        let mut scope = Self::new(context, division, shard);
-        if shard.count() == 1 || division == Division::Counted {
-            return Ok(scope);
-        }
-        let mut survey = |span: Range<Origin>| {
-            let scope =
-                Self { span, is_survey: true, ..Self::new(context, division, Shard::WHOLE) };
-            let mut run = Run::without_output(context, intake, &scope)?;
-            context.unnoted(|| source.read(&mut run)).map(|()| run.survey)
-        };
-        if division == Division::Whole {
-            let (all, Portion { start, end }) =
-                (survey(start_of(0)..END)?, shard.portions(&[1])[0]);
-            scope.span = all.place_at(start).unwrap_or(END)..all.place_at(end).unwrap_or(END);
-            scope.common = [all.rows, all.names];
-            return Ok(scope);
-        }
-        let (mut start, mut end) = (END, start_of(0));
-        for (number, &portion) in scope.portions.iter().enumerate().filter(|it| !it.1.is_empty()) {
-            let (input, mut own) =
-                (&context.inputs[number], start_of(number)..start_of(number + 1));
-            let is_settled = portion.is_all()
-                || division == Division::Lines && input.narrow(context, portion)?;
-            if !is_settled {
-                let found = survey(own.clone())?;
-                let at = |fraction| found.place_at(fraction).unwrap_or(own.end);
-                own = at(portion.start)..at(portion.end);
-                if context.inputs.len() == 1 {
-                    scope.common = [found.rows, if input.is_folder() { found.names } else { 0 }];
-                }
-                let cut = Some(Cut { input: number, rows: found.rows, names: found.names });
-                if !portion.start.is_zero() {
-                    scope.cuts[0] = cut;
-                }
-                if !portion.end.is_one() {
-                    scope.cuts[1] = cut;
-                }
-            }
-            (start, end) = (start.min(own.start), own.end);
-        }
-        scope.span = start..end;
-        Ok(scope)
     }
 
     /// Takes only the rows of one part.
@@ -173,7 +123,8 @@ impl Scope {
     }
 
     pub fn hashes_names(&self, context: &Context, source: usize) -> bool {
-        self.division == Division::Files && (self.is_survey || context.inputs[source].is_folder())
+        self.strategy == ShardStrategy::Files
+            && (self.is_survey || context.inputs[source].is_folder())
     }
 
     /// Whether every row of the sources is taken. If not, what no row has used is not left over.
@@ -192,7 +143,7 @@ impl Scope {
             && start_of(source) < self.span.end
     }
 
-    /// Of one item for each input, those that are wanted, with their numbers.
+    /// Takes one item for each input, and gives those of the wanted inputs with their numbers.
     pub fn wanted<I: IntoIterator>(&self, items: I) -> impl Iterator<Item = (usize, I::Item)> {
         items.into_iter().enumerate().filter(|&(source, _)| self.wants_input(source))
     }
@@ -214,12 +165,12 @@ impl Scope {
         Ok(())
     }
 
-    /// For [`Division::Counted`]: the positions to offer of an input's `len` rows, from 0.
+    /// For [`ShardStrategy::Counted`]: the positions to offer of an input's `len` rows, from 0.
     pub fn rows(&self, source: usize, len: u64) -> Range<u64> {
         self.clip(source, self.portions[source].of(len))
     }
 
-    /// Those of the shard's positions in an input that are taken.
+    /// Narrows the shard's `positions` in an input to those that this run takes.
     pub fn clip(&self, source: usize, positions: Range<u64>) -> Range<u64> {
         let within = |place: Origin| match (place.source as usize).cmp(&source) {
             std::cmp::Ordering::Less => positions.start,

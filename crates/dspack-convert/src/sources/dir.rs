@@ -1,21 +1,18 @@
 //! `dir`: each file below a folder. A source that is itself a file is one row.
 
+use dspack_common::Result;
 use dspack_write::{Key, Row};
 
-use super::{Format, Source, Special};
-use crate::Result;
 use crate::archive::walk::{Order, Step, Walk};
-use crate::content::Contents;
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::filter::Filter;
-use crate::input::Input;
-use crate::run::{Division, Job, Run, across_wanted, file_row};
+use crate::format::{Fit, Format, Sample};
+use crate::io::{Context, Filter, Input};
+use crate::run::{Contents, Job, Run, ShardStrategy, Source, across_inputs, file_row};
 
 pub(super) const FORMAT: Format = Format {
     name: "dir",
     about: "{path, data} of a file below the folder",
-    takes: &[Special::Globs, Special::KeepJunk],
+    options: &["include", "exclude", "keep-junk"],
+    shards: |_| ShardStrategy::Files,
     fit: |sample: &Sample| {
         // An MP3 after padding shows only in more than the first bytes.
         let is_plain = sample.decoded().starts_with(sample.raw());
@@ -47,16 +44,12 @@ impl Source for Dir {
         Some(Key::new("path"))
     }
 
-    fn division(&self) -> Division {
-        Division::Files
-    }
-
     fn read(&mut self, run: &mut Run) -> Result<()> {
         let context = run.context;
         let count = |input| self.walk(context, input)?.count_files();
         run.scope.expect(context, |input| count(input).map(Some))?;
         let open = |_, input| Ok((input, self.walk(context, input)?));
-        let jobs = across_wanted(context, Some(run.scope), open, |(input, walk), len| {
+        let jobs = across_inputs(context, Some(run.scope), open, |(input, walk), len| {
             let (mut files, mut bytes) = (Vec::new(), 0);
             while bytes < len && files.len() < MAX_FILES_PER_JOB {
                 match walk.next() {

@@ -1,17 +1,19 @@
 //! The formats that a Cargo feature has left out. They are still detected, and refused by name.
 
-use super::{Format, Special};
-use crate::Error;
+use dspack_common::Error;
+
 use crate::arrays::hdf5::is_hdf5;
 use crate::columnar::PARQUET as PARQUET_FILE;
-use crate::detect::Fit;
+use crate::format::{Fit, Format};
+use crate::run::ShardStrategy;
 
 const ABOUT: &str = "not in this build";
 
 pub(super) const HDF5: Format = Format {
     name: "hdf5",
     about: ABOUT,
-    takes: &[Special::Dataset, Special::Group],
+    options: &["dataset", "group"],
+    shards: |_| ShardStrategy::Counted,
     fit: |sample| Ok(if is_hdf5(sample) { Fit::Plain } else { Fit::No }),
     open: |_| Err(Error::without_feature("HDF5", "hdf5")),
 };
@@ -21,7 +23,8 @@ pub(super) const RETURNN_HDF: Format = Format { name: "returnn-hdf", fit: |_| Ok
 pub(super) const PARQUET: Format = Format {
     name: "parquet",
     about: ABOUT,
-    takes: &[Special::Globs],
+    options: &["include", "exclude"],
+    shards: |_| ShardStrategy::Counted,
     fit: |sample| PARQUET_FILE.fit(sample),
     open: |_| Err(Error::without_feature("Parquet", "parquet")),
 };

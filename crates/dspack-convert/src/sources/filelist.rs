@@ -3,22 +3,20 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use dspack_common::Result;
 use dspack_write::{Key, Row};
 use memchr::{memchr, memrchr};
 
-use super::{Format, Source, Special};
-use crate::content::Contents;
-use crate::context::Context;
-use crate::detect::{Fit, JsonLayout, Sample};
-use crate::embed::raise;
-use crate::filter::{FILTERED, Filter};
-use crate::run::{Division, Run, key_of_last};
-use crate::{Result, Separator};
+use crate::format::{Fit, Format, JsonLayout, Sample};
+use crate::io::{Context, FILTERED, Filter};
+use crate::options::Separator;
+use crate::run::{Contents, Run, ShardStrategy, Source, key_of_last, raise};
 
 pub(super) const FORMAT: Format = Format {
     name: "filelist",
     about: "{path, label, data} of the file that a line names",
-    takes: &[Special::Globs, Special::Root, Special::Separator],
+    options: &["include", "exclude", "root", "separator"],
+    shards: |_| ShardStrategy::Lines,
     fit,
     open,
 };
@@ -83,7 +81,7 @@ fn is_canonical_integer(text: &str) -> bool {
 fn scan(context: &Context) -> Result<Split> {
     let (mut with_integer, mut without, mut first_without) = (0u64, 0u64, None);
     for input in &context.inputs {
-        input.seekable(context)?;
+        input.extent()?;
         let mut lines = input.lines()?;
         while let Some(chunk) = lines.next_chunk(SCAN_CHUNK_BYTES).map_err(|e| input.blame(e))? {
             context.options.progress.check()?;
@@ -171,10 +169,6 @@ impl FileList {
 impl Source for FileList {
     fn key(&self) -> Option<Key> {
         Some(key_of_last("path"))
-    }
-
-    fn division(&self) -> Division {
-        Division::Lines
     }
 
     fn read(&mut self, run: &mut Run) -> Result<()> {

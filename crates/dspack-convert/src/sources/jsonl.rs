@@ -1,16 +1,17 @@
 //! `jsonl`: each line is a JSON value.
 
-use super::{Format, Source};
-use crate::detect::{Fit, JsonLayout, Sample};
-use crate::input::Line;
-use crate::run::{Division, Run};
-use crate::syntax::JsonParser;
-use crate::{Error, Result};
+use dspack_common::{Error, Result};
+
+use crate::format::{Fit, Format, JsonLayout, Sample};
+use crate::run::{Run, ShardStrategy, Source};
+use crate::text::syntax::JsonParser;
+use crate::text::{Line, without_bom};
 
 pub(super) const FORMAT: Format = Format {
     name: "jsonl",
     about: "a line's JSON value",
-    takes: &[],
+    options: &[],
+    shards: |_| ShardStrategy::Lines,
     fit,
     open: |_| Ok(Box::new(JsonLines)),
 };
@@ -32,18 +33,10 @@ fn fit(sample: &Sample) -> Result<Fit> {
 struct JsonLines;
 
 impl Source for JsonLines {
-    fn division(&self) -> Division {
-        Division::Lines
-    }
-
     fn read(&mut self, run: &mut Run) -> Result<()> {
         run.extend_by_lines(|chunk, batch| {
             let mut parser = JsonParser::default();
-            // Files that were joined with `cat` have their byte order marks in the middle.
-            let lines = chunk.lines().map(|line| Line {
-                bytes: line.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line.bytes),
-                ..line
-            });
+            let lines = chunk.lines().map(|line| Line { bytes: without_bom(line.bytes), ..line });
             lines.filter(|line| !line.is_blank()).try_for_each(|line| {
                 batch.add_line(line, |row, _| {
                     parser.parse(line.bytes, row).map_err(|error| advise(error, line))

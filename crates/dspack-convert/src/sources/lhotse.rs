@@ -3,22 +3,20 @@
 use std::sync::Arc;
 
 use dspack::OwnedValue;
+use dspack_common::{Error, Result};
 use dspack_write::{Key, Row};
 
-use super::{Format, Source, Special};
-use crate::content::Contents;
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::input::Input;
-use crate::run::{Division, Run, expect_input_bytes, key_of_last};
+use crate::format::{Fit, Format, Sample};
+use crate::io::{Context, Input};
+use crate::run::{Contents, Run, ShardStrategy, Source, expect_input_bytes, key_of_last};
 use crate::speech::{self, FEATURES, Recording, Recordings, Segment};
-use crate::syntax::Fields;
-use crate::{Error, Result};
+use crate::text::syntax::Fields;
 
 pub(super) const FORMAT: Format = Format {
     name: "lhotse",
     about: "a Lhotse cut or recording, and its audio",
-    takes: &[Special::Root, Special::RunCommands],
+    options: &["root", "run-commands"],
+    shards: |_| ShardStrategy::Inputs,
     fit,
     open: |_| Ok(Box::new(Lhotse)),
 };
@@ -40,10 +38,6 @@ struct Lhotse;
 impl Source for Lhotse {
     fn key(&self) -> Option<Key> {
         Some(key_of_last("id"))
-    }
-
-    fn division(&self) -> Division {
-        Division::Inputs
     }
 
     fn read(&mut self, run: &mut Run) -> Result<()> {

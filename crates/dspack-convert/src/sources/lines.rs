@@ -1,14 +1,15 @@
 //! `lines`: each line is a string.
 
-use super::{Format, Source};
-use crate::Result;
-use crate::detect::{Fit, Sample};
-use crate::run::{Division, Run};
+use dspack_common::Result;
+
+use crate::format::{Fit, Format, Sample};
+use crate::run::{Run, ShardStrategy, Source};
 
 pub(super) const FORMAT: Format = Format {
     name: "lines",
     about: "a line of text, as a string",
-    takes: &[],
+    options: &[],
+    shards: |_| ShardStrategy::Lines,
     fit,
     open: |_| Ok(Box::new(TextLines)),
 };
@@ -24,10 +25,6 @@ fn fit(sample: &Sample) -> Result<Fit> {
 struct TextLines;
 
 impl Source for TextLines {
-    fn division(&self) -> Division {
-        Division::Lines
-    }
-
     fn read(&mut self, run: &mut Run) -> Result<()> {
         run.extend_by_lines(|chunk, batch| {
             chunk.lines().try_for_each(|line| {

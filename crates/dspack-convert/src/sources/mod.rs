@@ -29,13 +29,10 @@ mod webdataset;
 mod zip;
 
 use dspack::FieldPath;
-use dspack_write::Key;
+use dspack_common::{Error, Result};
 
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::input::Input;
-use crate::run::{Division, Run};
-use crate::{Error, Options, Result};
+use crate::format::Format;
+use crate::options::{OPTIONS, Options};
 
 /// Where two fit equally well, detection takes the earlier.
 static FORMATS: &[Format] = &[
@@ -83,126 +80,40 @@ pub(crate) fn are_one_key(names: [&Option<FieldPath>; 2]) -> bool {
     names.into_iter().all(|name| name.as_ref().is_some_and(|name| fields.contains(name)))
 }
 
-/// One way to read sources as rows.
-#[derive(Debug)]
-pub struct Format {
-    name: &'static str,
-    about: &'static str,
-    /// Those options that it takes and some others do not.
-    takes: &'static [Special],
-    fit: fn(&Sample) -> Result<Fit>,
-    /// Looks at the inputs as far as is needed to know the key.
-    open: fn(&Context) -> Result<Box<dyn Source>>,
+pub(crate) fn named(name: &str) -> Result<&'static Format> {
+    FORMATS.iter().find(|format| format.name == name).ok_or_else(|| {
+        Error::usage(format!("there is no format `{name}`"))
+            .with_hint(format!("the formats are {}", names(|_| true)))
+    })
 }
 
-/// The inputs of one conversion, ready to be read.
-pub(crate) trait Source {
-    /// The primary key, unless the user chooses one.
-    fn key(&self) -> Option<Key> {
-        None
-    }
-
-    /// How a shard finds its rows. The default is right for any source, and slow.
-    fn division(&self) -> Division {
-        Division::Whole
-    }
-
-    /// Whether a file of this name in a folder can be in a row, for [`Division::Files`].
-    fn takes_file(&self, _name: &[u8]) -> bool {
-        true
-    }
-
-    /// Looks at all inputs once, before any row is read.
-    fn prepare(&mut self, _context: &Context, _threads: usize) -> Result<()> {
-        Ok(())
-    }
-
-    /// Sets the total of the progress display, and gives all inputs' rows to `run` in order.
-    fn read(&mut self, run: &mut Run) -> Result<()>;
-
-    /// Where in `input` a row was, given the position that it was added with.
-    fn place(&self, _context: &Context, _input: &Input, position: u64) -> String {
-        format!("line {position}")
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Special {
-    Classes,
-    Dataset,
-    Globs,
-    Group,
-    JsonPointer,
-    KeepJunk,
-    Root,
-    RunCommands,
-    Samples,
-    Separator,
-    Table,
-}
-
-impl Format {
-    /// What [`Options::format`] calls it.
-    pub fn name(&self) -> &'static str {
-        self.name
-    }
-
-    /// What one row is, in a few words.
-    pub fn about(&self) -> &'static str {
-        self.about
-    }
-
-    pub(crate) fn named(name: &str) -> Result<&'static Self> {
-        FORMATS.iter().find(|format| format.name == name).ok_or_else(|| {
-            Error::usage(format!("there is no format `{name}`"))
-                .with_hint(format!("the formats are {}", names(|_| true)))
-        })
-    }
-
-    pub(crate) fn fit(&self, sample: &Sample) -> Result<Fit> {
-        (self.fit)(sample)
-    }
-
-    pub(crate) fn open(&self, context: &Context) -> Result<Box<dyn Source>> {
-        (self.open)(context)
-    }
-
-    /// An option that would do nothing is a sign that the sources are not read as the user thinks.
-    pub(crate) fn check_options(&self, options: &Options) -> Result<()> {
-        let given = [
-            (Special::Globs, "--include", !options.include.is_empty()),
-            (Special::Globs, "--exclude", !options.exclude.is_empty()),
-            (Special::Classes, "--classes", !options.classes.is_empty()),
-            (Special::Dataset, "--dataset", !options.datasets.is_empty()),
-            (Special::Group, "--group", options.group.is_some()),
-            (Special::RunCommands, "--run-commands", options.run_commands),
-            (Special::Samples, "--last-dot", options.last_dot),
-            (Special::Samples, "--regroup", options.regroup),
-            (Special::JsonPointer, "--json-pointer", options.json_pointer.is_some()),
-            (Special::KeepJunk, "--keep-junk", options.keep_junk),
-            (Special::Root, "--root", options.root.is_some() && options.embed.is_empty()),
-            (Special::Separator, "--separator", options.separator.is_some()),
-            (Special::Table, "--delimiter", options.delimiter.is_some()),
-            (Special::Table, "--header", options.header.is_some()),
-            (Special::Table, "--columns", !options.columns.is_empty()),
-            (Special::Table, "--quote", options.quote.is_some()),
-            (Special::Table, "--decimal", options.decimal.is_some()),
-            (Special::Table, "--null", !options.nulls.is_empty()),
-            (Special::Table, "--keep-empty-rows", options.keep_empty_rows),
-        ];
-        for (special, flag, is_given) in given {
-            if is_given && !self.takes.contains(&special) {
-                let takers = names(|format| format.takes.contains(&special));
-                let or_embed = if special == Special::Root { ", and `--embed`" } else { "" };
-                return Err(Error::usage(format!("`{flag}` does not apply to {}", self.name))
-                    .with_hint(format!("it is for `--from` {takers}{or_embed}")));
-            }
+/// An option that would do nothing is a sign that the sources are not read as the user thinks.
+pub(crate) fn check_options(format: &Format, options: &Options) -> Result<()> {
+    for flag in OPTIONS.iter().filter(|it| it.value_in(options).is_some()).map(|it| it.flag) {
+        let accepts = |format: &Format| format.options.contains(&flag);
+        let is_for_embed = flag == "root" && !options.embed.is_empty();
+        if FORMATS.iter().any(accepts) && !accepts(format) && !is_for_embed {
+            let or_embed = if flag == "root" { ", and `--embed`" } else { "" };
+            return Err(Error::usage(format!("`--{flag}` does not apply to {}", format.name))
+                .with_hint(format!("it is for `--from` {}{or_embed}", names(accepts))));
         }
-        Ok(())
     }
+    Ok(())
 }
 
 fn names(wanted: impl Fn(&Format) -> bool) -> String {
-    let names: Vec<_> = FORMATS.iter().filter(|format| wanted(format)).map(Format::name).collect();
+    let names: Vec<_> = FORMATS.iter().filter(|format| wanted(format)).map(|it| it.name).collect();
     names.join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn formats_list_only_options_that_are_declared() {
+        for flag in FORMATS.iter().flat_map(|format| format.options) {
+            assert!(OPTIONS.iter().any(|option| option.flag == *flag), "{flag}");
+        }
+    }
 }

@@ -1,17 +1,17 @@
 //! `npy`: each slice of one NumPy array.
 
-use super::{Format, Source};
-use crate::Result;
-use crate::arrays::{Blob, Reading, Slices, numpy};
-use crate::context::Context;
-use crate::detect::Fit;
-use crate::input::Input;
-use crate::run::{Division, Run};
+use dspack_common::Result;
+
+use crate::arrays::{Reading, Slices, numpy};
+use crate::format::{Fit, Format};
+use crate::io::{Context, Extent, Input};
+use crate::run::{Run, ShardStrategy, Source};
 
 pub(super) const FORMAT: Format = Format {
     name: "npy",
     about: "a slice of the array, along its first axis",
-    takes: &[],
+    options: &[],
+    shards: |_| ShardStrategy::Counted,
     fit: |sample| Ok(if sample.decoded().starts_with(numpy::MAGIC) { Fit::Plain } else { Fit::No }),
     open: |_| Ok(Box::new(Npy)),
 };
@@ -19,24 +19,20 @@ pub(super) const FORMAT: Format = Format {
 struct Npy;
 
 /// The input, if the array lies in it as it is.
-fn plain_file(context: &Context, input: &Input) -> Result<Option<Blob>> {
+fn plain_file(input: &Input) -> Result<Option<Extent>> {
     if input.is_pipe() {
         return Ok(None);
     }
-    let file = Blob::of(context, input)?;
+    let file = input.extent()?;
     Ok((file.up_to(0, numpy::MAGIC.len() as u64)? == numpy::MAGIC).then_some(file))
 }
 
 impl Source for Npy {
-    fn division(&self) -> Division {
-        Division::Counted
-    }
-
     fn read(&mut self, run: &mut Run) -> Result<()> {
         let (context, reading) = (run.context, &Reading::new(run.context));
         reading.each_input(run, |run, source| {
             let input = &context.inputs[source];
-            let array = numpy::open(reading, input.decompressed()?, plain_file(context, input)?)?;
+            let array = numpy::open(reading, input.decompressed()?, plain_file(input)?)?;
             Slices { reading, file: None, source }.add_bare(run, &array)
         })
     }

@@ -1,23 +1,24 @@
 //! `npz`: a ZIP of NumPy arrays, whose slices are the rows, or each of which is one.
 
+use dspack_common::{Error, Result};
 use dspack_write::{Key, Row};
 
-use super::{Format, Source, Special};
+use crate::archive::zip::{Archive, Decoders, Entry, Kind, Member};
 use crate::arrays::{
     MEMBER_KEY, MEMBER_VALUE, Metadata, Picks, Reading, Slices, Values, Verdict, in_array, numpy,
     of_one_row, segments,
 };
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::input::Input;
-use crate::run::{Division, Job, Run, key_of_last};
-use crate::zip::{Archive, Decoders, Entry, Kind, Member};
-use crate::{Error, Result};
+use crate::format::{Fit, Format, Sample};
+use crate::io::{Context, Input};
+use crate::run::{Job, Run, ShardStrategy, Source, key_of_last};
 
 pub(super) const FORMAT: Format = Format {
     name: "npz",
     about: "{NAME: a slice of that array, ...}",
-    takes: &[Special::Dataset, Special::Group],
+    options: &["dataset", "group"],
+    shards: |options| {
+        if options.group.is_some() { ShardStrategy::Whole } else { ShardStrategy::Counted }
+    },
     fit,
     open,
 };
@@ -112,7 +113,7 @@ fn add_slices(
 }
 
 fn add_members(run: &mut Run, reading: &Reading, archive: &Archive, source: usize) -> Result<()> {
-    let (context, picks, goal) = (run.context, Picks::new(run.context), run.intake.job_bytes());
+    let (context, picks, goal) = (run.context, Picks::new(run.context), run.row_sink.job_bytes());
     let mut buffer = Vec::new();
     let mut entries = archive.entries(&mut buffer);
     let next_job = |_| {
@@ -149,10 +150,6 @@ fn add_members(run: &mut Run, reading: &Reading, archive: &Archive, source: usiz
 impl Source for Npz {
     fn key(&self) -> Option<Key> {
         self.by_member.then(|| key_of_last(MEMBER_KEY))
-    }
-
-    fn division(&self) -> Division {
-        if self.by_member { Division::Whole } else { Division::Counted }
     }
 
     fn read(&mut self, run: &mut Run) -> Result<()> {

@@ -1,14 +1,15 @@
 //! `tar`: each file of an archive, which may be compressed, in its order.
 
-use super::{Format, Special};
 use crate::archive::tar::is_tar;
-use crate::archive::{Container, Listing};
-use crate::detect::{Fit, Sample};
+use crate::format::{Fit, Format, Sample};
+use crate::listing::{Container, Listing};
+use crate::run::ShardStrategy;
 
 pub(super) const FORMAT: Format = Format {
     name: "tar",
     about: "{path, data} of a file in the archive",
-    takes: &[Special::Globs, Special::KeepJunk],
+    options: &["include", "exclude", "keep-junk"],
+    shards: |_| ShardStrategy::Files,
     fit: |sample| Ok(fit(sample)),
     open: |context| Ok(Box::new(Listing::new(context, Some(Container::Tar))?)),
 };

@@ -2,23 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
+use dspack_common::{Error, Result, sample_name};
 use dspack_write::{Key, Row};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use super::{Format, Source, Special};
-use crate::archive::{File, Files, Listing, first_names, sample_name};
-use crate::content::Contents;
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::filter::{JUNK, is_fork};
-use crate::input::Input;
-use crate::run::{Batch, Division, Run, key_of_last};
-use crate::{Error, Result};
+use crate::format::{Fit, Format, Sample};
+use crate::io::{Context, Input, JUNK, is_fork};
+use crate::listing::{File, Files, Listing, first_names};
+use crate::run::{Batch, Contents, Run, ShardStrategy, Source, key_of_last};
 
 pub(super) const FORMAT: Format = Format {
     name: "webdataset",
     about: "{__key__, EXTENSION...} of the files that share a name",
-    takes: &[Special::Globs, Special::KeepJunk, Special::Samples],
+    options: &["include", "exclude", "keep-junk", "last-dot", "regroup"],
+    shards: |_| ShardStrategy::Files,
     fit: |sample: &Sample| {
         Ok(if first_names(sample, come_in_groups) { Fit::Richer } else { Fit::No })
     },
@@ -66,10 +63,6 @@ struct Doubts {
 impl Source for WebDataset {
     fn key(&self) -> Option<Key> {
         Some(key_of_last(KEY))
-    }
-
-    fn division(&self) -> Division {
-        Division::Files
     }
 
     fn read(&mut self, run: &mut Run) -> Result<()> {

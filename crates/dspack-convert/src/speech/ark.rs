@@ -2,12 +2,11 @@
 
 use std::io::{Read, Seek, SeekFrom};
 
+use dspack_common::{Error, Result};
 use dspack_write::Row;
 
-use crate::content::{Contents, Loaded, unreadable, while_reading};
-use crate::input::quoted;
-use crate::root::Found;
-use crate::{Error, Result};
+use crate::io::{quoted, unreadable, while_reading};
+use crate::run::{Contents, Found, Loaded};
 
 /// Enough for the longest of the heads below.
 const HEAD_BYTES: u64 = 16;

@@ -5,12 +5,11 @@ use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::process::{Command, Stdio};
 
+use dspack_common::{Error, Result, wtf8};
 use dspack_write::Row;
 
-use crate::content::{Contents, Loaded};
-use crate::context::Context;
-use crate::syntax::wtf8;
-use crate::{Error, Result};
+use crate::io::Context;
+use crate::run::{Contents, Loaded};
 
 /// How much of the end of a failed command's messages is shown.
 const MESSAGE_BYTES: u64 = 400;
@@ -30,7 +29,7 @@ pub(super) fn load(
     }
     let cannot_run = |error| Error::from(error).during(format!("cannot run {shown}"));
     // A file, since a pipe that nobody reads would stop a command that has much to say.
-    let messages = tempfile::tempfile_in(context.spool_folder()).map_err(cannot_run)?;
+    let messages = context.scratch().into_file()?;
     let mut shell = shell(wtf8::to_path(command).as_os_str());
     if let Some(folder) = context.options.root.as_ref().filter(|root| root.is_dir()) {
         shell.current_dir(folder);

@@ -1,9 +1,11 @@
 //! Cutting a manifest into jobs, so that a recording's segments fall to one thread.
 
-use crate::Result;
-use crate::input::{Chunk, Input, Line, LineChunk, Lines};
+use dspack_common::Result;
+
+use crate::io::Input;
 use crate::run::Job;
-use crate::syntax::{Container, Dialect, Item, Items, Splitter};
+use crate::text::syntax::{Container, Dialect, Item, Items, Splitter};
+use crate::text::{Chunk, Line, LineChunk, Lines, without_bom};
 
 /// How far to look for the bracket that begins a list.
 const HEAD_BYTES: usize = 64 << 10;
@@ -109,8 +111,7 @@ impl Piece {
 impl<'a> Entry<'a> {
     /// `None` for a blank line.
     pub fn of_line(line: Line<'a>) -> Option<Self> {
-        // Files that were joined with `cat` have their byte order marks in the middle.
-        let bytes = line.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line.bytes);
+        let bytes = without_bom(line.bytes);
         Some(Line { bytes, ..line }).filter(|line| !line.is_blank()).map(Self::Line)
     }
 

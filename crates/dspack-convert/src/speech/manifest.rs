@@ -1,16 +1,15 @@
 //! Manifests in JSON, each of whose entries becomes a row and gains `audio`.
 
 use dspack::OwnedValue;
+use dspack_common::{Error, Result};
 use dspack_write::Row;
 use memchr::{memchr, memmem};
 
 use super::entries::{Entries, Entry, Likeness};
-use crate::content::Contents;
-use crate::detect::Sample;
-use crate::input::Input;
-use crate::run::Run;
-use crate::syntax::{JsonParser, parse_first_value, parse_value};
-use crate::{Error, Result};
+use crate::format::Sample;
+use crate::io::Input;
+use crate::run::{Contents, Run};
+use crate::text::syntax::{JsonParser, parse_first_value, parse_value};
 
 /// Marks a position as that of a list's item, not of a line.
 const ITEM: u64 = 1 << 63;

@@ -12,7 +12,7 @@ pub(crate) use entries::{Entries, Entry};
 pub(crate) use manifest::{first_entry, place, quoted_value_after, read_manifest};
 pub(crate) use recordings::{Recording, Recordings, Segment};
 
-use crate::root::{Root, above};
+use crate::run::{Root, above};
 
 pub(crate) const FEATURES: &str = "precomputed features, of which the rows keep only the location";
 

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use dspack::Logical;
+use dspack_common::{Error, Result};
 use dspack_media::{AudioInfo, Info};
 use dspack_write::Row;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::{ark, command};
-use crate::content::{Contents, Loaded};
-use crate::context::{Context, lock};
-use crate::root::Found;
-use crate::{Error, Result};
+use crate::io::{Context, lock};
+use crate::run::{Contents, Found, Loaded};
 
 /// Kaldi and Lhotse put up with a segment that ends this many seconds after its recording.
 const TOLERATED_OVERRUN: f64 = 0.5;
@@ -69,21 +68,21 @@ impl Header {
 /// Writes the recordings of one conversion, and counts what is odd about them.
 pub(crate) struct Recordings<'a> {
     context: &'a Context,
-    oddities: Mutex<BTreeMap<&'static str, u64>>,
+    warning_counts: Mutex<BTreeMap<&'static str, u64>>,
 }
 
 impl<'a> Recordings<'a> {
     pub fn new(context: &'a Context) -> Self {
-        Self { context, oddities: Mutex::default() }
+        Self { context, warning_counts: Mutex::default() }
     }
 
     /// Counts a row for a warning. `what` is a plural.
     pub fn note(&self, what: &'static str) {
-        *lock(&self.oddities).entry(what).or_default() += 1;
+        *lock(&self.warning_counts).entry(what).or_default() += 1;
     }
 
     pub fn report(self) {
-        for (what, count) in lock(&self.oddities).iter() {
+        for (what, count) in lock(&self.warning_counts).iter() {
             self.context.warn(format!("{what}: {count}"));
         }
     }

@@ -39,7 +39,7 @@ pub(super) struct UniquePaths<'a> {
     kind: Kind,
     /// A path may be written again, which only an archive allows.
     pub allows_repeats: bool,
-    table: HashTable<'a>,
+    table: HashTable,
     /// The hash of the latest file's folder, which is in the table.
     folder: u128,
     /// Of recent payloads, by their row's packs, their field and their location.

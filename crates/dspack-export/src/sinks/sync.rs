@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::Path;
 
-use dspack_write::series::sync_folder;
+use dspack_write::atomic_file::sync_folder;
 
 use crate::{Progress, Result};
 

@@ -65,7 +65,7 @@ impl Sink for Zip<'_, '_> {
         content.each_piece(|piece| {
             crc.update(piece);
             self.small.extend_from_slice(if is_small { piece } else { &[] });
-            self.task.options.progress.check()
+            Ok(self.task.options.progress.check()?)
         })?;
         let content = if is_small { Content::Bytes(&self.small) } else { content };
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -21,13 +20,11 @@ from ._arguments import (
     packing,
     printable,
     refuse_unknown,
-    require_text,
 )
 from ._pack import open
 from ._view import Pack, View
 
 _Report = Callable[[str, float | None, int, int], None]
-_KEYWORDS = {"from": "format", "to": "format", "type": "types", "meta": "metadata"}
 
 
 @dataclass(frozen=True)
@@ -93,49 +90,25 @@ def convert(
     show a line on stderr, which by default happens on a terminal. Ctrl-C leaves nothing behind,
     unless `resume` is set. With `part_size` it gives the parts as a `PackSet`.
     """
+    keywords = dict(locals())
     types = _either(types, "types", unknown, "type", str)
     metadata = _either(metadata, "metadata", unknown, "meta", _json)
     refuse_unknown(convert, unknown)
-    require_text(format=format, json_pointer=json_pointer, separator=separator, on_error=on_error)
-    require_text(encoding=encoding, delimiter=delimiter, quote=quote, decimal=decimal, group=group)
     if isinstance(classes, set | frozenset | Mapping):
         raise TypeError("`classes` is a list, in the order of the labels")
     paths = _paths(sources, "convert() needs at least one source")
     path = os.fsdecode(output)
     if part_size is None and not resume:
         refuse_existing(path, overwrite)
-    reading = {
-        "format": format,
-        "embed": _embedded(embed),
-        "no_embed": bool(no_embed),
-        "root": None if root is None else os.fsdecode(root),
-        "json_pointer": json_pointer,
-        "separator": separator,
-        "encoding": encoding,
-        "delimiter": delimiter,
-        "header": None if header is None else str(header),
-        "columns": columns.split(",") if isinstance(columns, str) else list(columns),
-        "quote": quote,
-        "decimal": decimal,
-        "null": _strings(null),
-        "keep_empty_rows": bool(keep_empty_rows),
-        "dataset": _strings(dataset),
-        "group": group,
-        "run_commands": bool(run_commands),
-        "last_dot": bool(last_dot),
-        "regroup": bool(regroup),
-        "classes": classes.split(",") if isinstance(classes, str) else list(classes),
-        "include": _strings(include),
-        "exclude": _strings(exclude),
-        "keep_junk": bool(keep_junk),
-        "on_error": on_error,
-        "shard": _shard(shard),
-        "part_size": None if part_size is None else str(part_size),
-        "resume": bool(resume),
-        "max_row_size": None if max_row_size is None else str(max_row_size),
-        "max_fields": _limit("max_fields", max_fields),
-        "max_expansion": _limit("max_expansion", max_expansion),
-    }
+    keywords.update(
+        embed=_embedded(embed),
+        root=None if root is None else os.fsdecode(root),
+        columns=columns.split(",") if isinstance(columns, str) else columns,
+        classes=classes.split(",") if isinstance(classes, str) else classes,
+        shard=_shard(shard),
+        max_fields=_limit("max_fields", max_fields),
+        max_expansion=_limit("max_expansion", max_expansion),
+    )
     options = packing(
         key=key,
         on_duplicate=on_duplicate,
@@ -149,10 +122,10 @@ def convert(
     written: list[str] = []
 
     def work(report: _Report) -> list[str]:
-        written[:], surprises = _native.convert(paths, path, reading, options, report)
+        written[:], surprises = _native.convert(paths, path, keywords, options, report)
         return surprises
 
-    run_reporting(convert, work, progress)
+    run_reporting(work, progress)
     # The other shards are not this call's.
     return open(path) if part_size is None else _open.open(written, allow_missing=True)
 
@@ -188,7 +161,7 @@ def merge(
         threads=threads,
         memory=memory,
     )
-    run_reporting(merge, partial(_native.merge, paths, path, options), progress)
+    run_reporting(partial(_native.merge, paths, path, options), progress)
     return open(path)
 
 
@@ -248,11 +221,10 @@ def _shard(shard: object) -> str | None:
 
 
 def run_reporting(
-    caller: Callable[..., object],
     work: Callable[[_Report], list[str]],
     progress: bool | Callable[[Progress], object] | None,
 ) -> None:
-    """Shows the progress of native work, and gives its errors and warnings in `caller`'s words."""
+    """Shows the progress of native work, and raises the warnings that it gives."""
     line = _Line(progress)
     show = progress if callable(progress) else line.show
 
@@ -261,14 +233,10 @@ def run_reporting(
 
     try:
         surprises = work(report)
-    except (_native.Error, ValueError, OSError) as error:
-        if len(error.args) == 1 and isinstance(error.args[0], str):
-            error.args = (_with_keywords(error.args[0], caller),)
-        raise
     finally:
         line.end()
     for surprise in surprises:
-        warnings.warn(printable(_with_keywords(surprise, caller)), stacklevel=3)
+        warnings.warn(printable(surprise), stacklevel=3)
 
 
 def _strings(one_or_many: str | Iterable[str]) -> list[str]:
@@ -280,19 +248,6 @@ def _embedded(embed: str | Iterable[str] | Mapping[Any, str]) -> list[tuple[tupl
         return [(field_path(field), name) for field, name in embed.items()]
     pairs = (text.rsplit("=", 1) if "=" in text else (text, "data") for text in _strings(embed))
     return [(field_path(field), name) for field, name in pairs]
-
-
-def _with_keywords(message: str, caller: Callable[..., object]) -> str:
-    """Respells the command's options in a message: `--on-error skip` is `on_error='skip'`."""
-
-    def respell(option: re.Match[str]) -> str:
-        keyword = _KEYWORDS.get(option[1], option[1].replace("-", "_"))
-        if keyword not in (caller.__kwdefaults__ or ()):
-            return option[0]
-        value = option[2] and re.sub(r"^'(.+)'$", r"\1", option[2])
-        return f"`{keyword}={value!r}`" if value else f"`{keyword}=`"
-
-    return re.sub(r"`--([a-z-]+)(?: ([^`]+))?`", respell, message)
 
 
 class _Line:

@@ -56,4 +56,4 @@ def export(
         "json_text": bool(json_text),
         "overwrite": bool(overwrite),
     }
-    run_reporting(export, partial(_native.export, pack._view, path, options), progress)
+    run_reporting(partial(_native.export, pack._view, path, options), progress)

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use dspack::{FieldPath, OwnedValue, Value};
-use dspack_write::series::Original;
+use dspack_write::PackCopier;
 use dspack_write::{OnDuplicate, Options, Origin, Progress, Report, Result, Row, Rows, Writer};
 
 use super::View;
@@ -66,7 +66,7 @@ impl View {
         let mut writer = Writer::create(path, own)?;
         for (number, pack) in metadata.packs.iter().enumerate() {
             let is_wanted = |name: &str| metadata.owners.get(name) == Some(&number);
-            Original::new(pack.clone(), 0, 0, progress)?.copy_metadata(&mut writer, is_wanted)?;
+            PackCopier::new(pack.clone(), 0, 0, progress)?.copy_metadata(&mut writer, is_wanted)?;
         }
         for (name, value) in &options.metadata {
             writer.add_metadata(name, |row| row.owned(value))?;
@@ -124,12 +124,12 @@ struct Copier<'a> {
     view: &'a View,
     progress: &'a Progress,
     /// By side and part.
-    open: Mutex<HashMap<(usize, usize), Arc<Original>>>,
+    open: Mutex<HashMap<(usize, usize), Arc<PackCopier>>>,
 }
 
 impl Copier<'_> {
     fn copy(&self, indices: Range<usize>, rows: &mut Rows) -> Result<()> {
-        let mut current: Vec<(usize, Arc<Original>, usize)> = Vec::new();
+        let mut current: Vec<(usize, Arc<PackCopier>, usize)> = Vec::new();
         for index in indices {
             for side in 0..self.view.sides().len() {
                 let (part, row) = self.view.locate(side, index)?;
@@ -147,7 +147,7 @@ impl Copier<'_> {
 
     fn copy_row(
         &self,
-        sides: &[(usize, Arc<Original>, usize)],
+        sides: &[(usize, Arc<PackCopier>, usize)],
         index: usize,
         row: &mut Row,
     ) -> Result<()> {
@@ -173,7 +173,7 @@ impl Copier<'_> {
 
     /// A part that is read in order gets a descriptor, and is let go soon after. Others are the
     /// set's, and as many stay as it keeps open.
-    fn original(&self, side: usize, part: usize) -> Result<Arc<Original>> {
+    fn original(&self, side: usize, part: usize) -> Result<Arc<PackCopier>> {
         let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(original) = open.get(&(side, part)) {
             return Ok(original.clone());
@@ -188,7 +188,7 @@ impl Copier<'_> {
         if open.len() >= most && open.keys().filter(|it| it.0 == side).count() >= most {
             open.retain(|it, _| it.0 != side);
         }
-        let original = Arc::new(Original::new(pack, side, part, self.progress)?);
+        let original = Arc::new(PackCopier::new(pack, side, part, self.progress)?);
         open.insert((side, part), original.clone());
         Ok(original)
     }

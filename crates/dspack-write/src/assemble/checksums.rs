@@ -6,7 +6,7 @@ use dspack::format::{FILE_BLOCK, HEADER_LEN, PAGE};
 
 use crate::blocks::{BlockChecksums, Sums};
 use crate::disk::DiskFile;
-use crate::intake::Shared;
+use crate::sink::Shared;
 use crate::turns::Turns;
 use crate::{Phase, Result};
 

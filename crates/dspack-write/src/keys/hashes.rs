@@ -59,7 +59,7 @@ pub(super) fn write(
     runs.merge(memory, progress, |_, element| {
         progress.check()?;
         left = left.checked_sub(1).ok_or_else(|| file.miscounted())?;
-        // Those that are still to come need their room, and the last fills what is left.
+        // Leave a slot for each element that is still to come. The last one fills all that are left.
         let end = if left == 0 { len } else { hasher.home(element, len) + 1 };
         let end = end.clamp(written + 1, len - left);
         (std::mem::replace(&mut written, end)..end)

@@ -12,7 +12,7 @@ use self::runs::Runs;
 use self::sort::Sorter;
 use crate::assemble::plan::{Buffer, Plan, Source, index_width};
 use crate::disk::{Appender, DiskFile};
-use crate::intake::Shared;
+use crate::sink::Shared;
 use crate::spill::Spill;
 use crate::summary::{Context, Node};
 use crate::tape::{self, Item};

@@ -58,7 +58,6 @@ impl Row {
     ///
     /// `identity` is a hash of where it came from, and takes the place of [`Row::content`]'s.
     /// That one should still be given if this one depends on the machine, since a shard records it.
-    #[doc(hidden)]
     pub fn remember(&mut self, _: &Content, identity: u128, note: u128) {
         self.staging.remember(identity, note);
     }
@@ -67,7 +66,6 @@ impl Row {
     ///
     /// On `None`, read and remember it. Another thread may be doing the same; equal contents are
     /// still stored once, so the pack does not depend on which came first.
-    #[doc(hidden)]
     pub fn recall(&mut self, identity: u128) -> Result<Option<(Content, u128)>> {
         if self.inline_limit(INLINE_BYTES) > INLINE_BYTES {
             return Ok(None);

@@ -26,7 +26,6 @@ impl Row {
 
     /// The text at `path` in this row, whose outermost object may still be open. It is UTF-8 that may
     /// encode surrogates. Null and absent are `None`; the error says what is there instead of text.
-    #[doc(hidden)]
     pub fn text_at(&self, path: &FieldPath) -> Result<Option<&[u8]>, &'static str> {
         match self.item_at(path.segments()).map(|item| item.token) {
             None | Some(Token::Null) => Ok(None),
@@ -36,13 +35,11 @@ impl Row {
     }
 
     /// Whether there is a value at `path`, be it null. The outermost object may still be open.
-    #[doc(hidden)]
     pub fn has(&self, path: &FieldPath) -> bool {
         self.item_at(path.segments()).is_some()
     }
 
     /// Whether the innermost open container is an object that has this field.
-    #[doc(hidden)]
     pub fn has_field(&self, name: &str) -> bool {
         let entries = self.open_entries(self.open.len().wrapping_sub(1));
         entries.is_some_and(|entries| tape::field(entries, name).is_some())

@@ -19,7 +19,7 @@ pub(crate) use copy::stream;
 pub(crate) use staging::Digest;
 use staging::Staging;
 
-use crate::intake::Shared;
+use crate::sink::Shared;
 use crate::tape::CONTAINER_HEAD;
 use crate::{Error, Result};
 
@@ -313,7 +313,6 @@ impl Row {
 
     /// Opens again the object that has just been ended as the whole row, to add fields to it. Gives
     /// false if the row is something else.
-    #[doc(hidden)]
     pub fn reopen(&mut self) -> bool {
         let is_whole = self.check().is_ok();
         let [tag::OBJECT, a, b, c, d, ..] = self.tape[self.start..] else { return false };

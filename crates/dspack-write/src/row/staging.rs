@@ -12,12 +12,12 @@ use hashbrown::HashMap;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::heap::{Heap, Mark};
-use crate::intake::Shared;
 use crate::ledger::{Entry, Reach};
+use crate::sink::Shared;
 use crate::turns::lock;
 use crate::{ErrorKind, Result, tape};
 
-/// What is read at once of a payload that is not kept.
+/// The size of each read of a payload that is streamed.
 const STREAM_PIECE: usize = 1 << 20;
 
 pub(crate) struct Staging {
@@ -37,7 +37,7 @@ pub(crate) struct Staging {
     pending: Option<Pending>,
     /// The identity and the note under which the pending content is to be remembered.
     to_remember: Option<(u128, u128)>,
-    /// For what this chunk remembers: which of `staged` it is, and its note.
+    /// For each payload that this chunk remembers, by identity: its index in `staged`, and its note.
     remembered: HashMap<u128, (usize, u128)>,
 }
 
@@ -59,7 +59,7 @@ enum Sharing {
     Near(Option<u128>),
     /// With one in the catalog. If there is none, it goes there on commit, with this note.
     Lasting(u128, u128),
-    /// It is the chunk's payload of this number again, and has no bytes in the buffer.
+    /// A repeat of the payload at this index of `staged`. It has no bytes in the buffer.
     Staged(usize),
     /// Its record is final.
     Stored,
@@ -122,7 +122,7 @@ impl Digest {
 }
 
 impl Staged {
-    /// What the ledger must know of it, once it is written.
+    /// Its entry for the ledger, once it is written.
     fn entry(&self) -> Option<Entry> {
         let (name, reach) = match self.sharing {
             Sharing::Near(name) => (name?, Reach::Near { number: self.number }),

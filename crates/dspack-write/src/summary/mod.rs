@@ -101,7 +101,7 @@ impl Summary {
         self.context.nodes > MAX_NODES
     }
 
-    /// It only falls as rows are seen, so what a thread gave up on is over the final limit too.
+    /// The limit only falls as rows are seen, so a set that one thread dropped is over the final limit too.
     pub(crate) fn distinct_limit(&self) -> usize {
         (DISTINCT_BYTES / self.context.nodes.max(1)).min(DISTINCT_BYTES_PER_NODE)
     }

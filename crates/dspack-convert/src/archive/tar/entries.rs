@@ -3,20 +3,19 @@
 use std::io::{BufRead, Read};
 use std::sync::Arc;
 
+use dspack_common::{Error, Result, wtf8};
 use tar::{GnuExtSparseHeader, GnuSparseHeader, Header};
 
 use super::header::{self, BLOCK, Extended, decimal, is_tar, until_nul};
 use super::medium::Medium;
 use super::sparse::{self, Sparse};
-use crate::syntax::wtf8;
-use crate::{Error, Result};
+use crate::io::COPY_AGAIN;
 
 const MAX_NAME_BYTES: usize = 64 << 10;
 /// PAX records also hold extended attributes, and the maps of sparse files.
 const MAX_RECORDS_BYTES: u64 = 16 << 20;
-const COPY_AGAIN: &str = "copy or download the file again";
 
-pub(in crate::archive) enum Kind {
+pub(crate) enum Kind {
     File,
     Folder,
     /// To the earlier member of this name.
@@ -25,7 +24,7 @@ pub(in crate::archive) enum Kind {
     Other(&'static str),
 }
 
-pub(in crate::archive) struct Entry {
+pub(crate) struct Entry {
     /// Counts from 1.
     pub number: u64,
     /// In WTF-8.
@@ -41,7 +40,7 @@ impl Entry {
     }
 }
 
-pub(in crate::archive) struct Entries {
+pub(crate) struct Entries {
     pub(super) medium: Medium,
     count: u64,
     /// Of the latest member.
@@ -113,7 +112,7 @@ impl Entries {
             self.read_gnu_map(header, &mut extended)?;
         }
         self.expect_content(size);
-        if self.medium.file().is_some_and(|(_, len)| self.end > len) {
+        if self.medium.file().is_some_and(|file| self.end > file.len()) {
             return Err(self.cut_short());
         }
         if extended.has_map_in_data {

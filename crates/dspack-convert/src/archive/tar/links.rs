@@ -5,11 +5,11 @@
 
 use std::collections::HashMap;
 
+use dspack_common::Result;
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::data::Data;
 use super::entries::{Entries, Entry, Kind};
-use super::members::Data;
-use crate::Result;
 
 /// By a hash of the name, each content that it has had, with the number of its member.
 pub(super) struct Links(HashMap<u128, Vec<(u64, Data)>>);

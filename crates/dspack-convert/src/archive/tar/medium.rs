@@ -5,18 +5,17 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rawzip::{FileReader, ReaderAt};
+use dspack_common::{Error, Progress, Result};
+use rawzip::ReaderAt;
 
 use super::{BLOCK, is_tar};
-use crate::context::Context;
-use crate::input::{Counted, Input, Reader, decompress};
-use crate::{Progress, Result};
+use crate::io::{Context, Counted, Extent, Input, Reader, decompress};
 
 const BUFFER_BYTES: usize = 256 << 10;
 /// What is read after a jump: enough for a header with PAX records, and a small member after it.
 const FIRST_READ_BYTES: usize = 4 << 10;
 
-pub(in crate::archive) struct Medium {
+pub(crate) struct Medium {
     source: Source,
     progress: Progress,
     buffer: Vec<u8>,
@@ -27,7 +26,7 @@ pub(in crate::archive) struct Medium {
 
 enum Source {
     /// `ahead` grows while nothing is passed over.
-    Plain { file: Arc<FileReader>, size: u64, ahead: usize },
+    Plain { file: Extent, ahead: usize },
     /// `taken` counts bytes before decompression.
     Stream { reader: Reader<'static>, taken: Arc<AtomicU64> },
 }
@@ -35,10 +34,10 @@ enum Source {
 impl Medium {
     /// For an input that is on disk.
     pub fn open(context: &Context, input: &Input) -> Result<Self> {
-        let (file, size) = input.seekable(context)?;
+        let file = input.extent()?;
         let mut head = [0; BLOCK];
         if file.read_exact_at(&mut head, 0).is_ok() && (is_tar(&head) || head == [0; BLOCK]) {
-            return Ok(Self::new(context, Source::Plain { file, size, ahead: FIRST_READ_BYTES }));
+            return Ok(Self::new(context, Source::Plain { file, ahead: FIRST_READ_BYTES }));
         }
         Self::stream(context, input.bytes()?, u64::MAX)
     }
@@ -69,9 +68,9 @@ impl Medium {
         }
     }
 
-    /// The file and its size, if any part of it can be read at any time.
-    pub(super) fn file(&self) -> Option<(&Arc<FileReader>, u64)> {
-        if let Source::Plain { file, size, .. } = &self.source { Some((file, *size)) } else { None }
+    /// The file, if any part of it can be read at any time.
+    pub(super) fn file(&self) -> Option<&Extent> {
+        if let Source::Plain { file, .. } = &self.source { Some(file) } else { None }
     }
 
     /// Hands on the next `len` bytes in pieces. False if there are fewer.
@@ -97,8 +96,8 @@ impl Medium {
     /// False if there are fewer bytes.
     pub(super) fn skip(&mut self, len: u64) -> Result<bool> {
         match &mut self.source {
-            Source::Plain { size, ahead, .. } if len > self.unread.len() as u64 => {
-                let left = size.saturating_sub(self.position);
+            Source::Plain { file, ahead } if len > self.unread.len() as u64 => {
+                let left = file.len().saturating_sub(self.position);
                 if len > (self.unread.len() + BLOCK) as u64 {
                     *ahead = FIRST_READ_BYTES;
                 }
@@ -113,9 +112,9 @@ impl Medium {
 impl BufRead for Medium {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         if self.unread.is_empty() {
-            self.progress.check()?;
+            self.progress.check().map_err(Error::from)?;
             self.unread.end = match &mut self.source {
-                Source::Plain { file, ahead, .. } => {
+                Source::Plain { file, ahead } => {
                     let len = std::mem::replace(ahead, (*ahead * 2).min(BUFFER_BYTES));
                     file.read_at(&mut self.buffer[..len], self.position)?
                 }

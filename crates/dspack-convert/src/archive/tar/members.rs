@@ -1,18 +1,13 @@
-//! Members with their contents, in a form that any thread can read later.
+//! Goes through the members, and keeps their contents in memory, on disk or where they lie.
 
-use std::io::{self, Read};
-use std::sync::{Arc, Weak};
+use dspack_common::{Error, Result};
 
-use rawzip::{RangeReader, ReaderAt};
-
+use super::Medium;
+use super::data::{Data, Stored};
 use super::entries::{Entries, Entry, Kind};
 use super::links::Links;
-use super::sparse::Sparse;
-use super::{Extent, Medium};
-use crate::archive::spool::{REPLAY_BYTES, Replay, Spool};
-use crate::context::Context;
-use crate::input::{Input, Reader};
-use crate::{Error, Result};
+use super::replay::{REPLAY_BYTES, Replay};
+use crate::io::{Context, Input, Scratch};
 
 /// Of a plain file, a larger member is cheaper to read where it lies.
 const HELD_OF_FILE: u64 = 8 << 10;
@@ -21,73 +16,10 @@ const HELD_OF_STREAM: u64 = 4 << 20;
 /// A spool's space is given back when all of it has been read.
 const SPOOL_BYTES: u64 = 64 << 20;
 
-/// A member's content.
-#[derive(Clone)]
-pub(in crate::archive) struct Data {
-    stored: Stored,
-    sparse: Option<Arc<Sparse>>,
-}
-
-#[derive(Clone)]
-enum Stored {
-    Held(Vec<u8>),
-    At(Arc<dyn ReaderAt + Send + Sync>, Extent),
-}
-
-impl Data {
-    pub fn size(&self) -> u64 {
-        match (&self.sparse, &self.stored) {
-            (Some(sparse), _) => sparse.size,
-            (_, Stored::Held(bytes)) => bytes.len() as u64,
-            (_, Stored::At(_, extent)) => extent.size,
-        }
-    }
-
-    /// The memory that it takes.
-    pub fn held(&self) -> usize {
-        let bytes = if let Stored::Held(bytes) = &self.stored { bytes.len() } else { 0 };
-        bytes + self.sparse.as_ref().map_or(0, |sparse| sparse.held())
-    }
-
-    pub(super) fn extent(&self) -> Option<Extent> {
-        match self {
-            Self { stored: Stored::At(_, extent), sparse: None } => Some(*extent),
-            _ => None,
-        }
-    }
-
-    pub fn reader(&self) -> Reader<'_> {
-        let stored: Reader = match &self.stored {
-            Stored::Held(bytes) => Box::new(&bytes[..]),
-            &Stored::At(ref file, Extent { offset, size }) => {
-                Box::new(Whole(RangeReader::new(file, offset..offset + size).take(size)))
-            }
-        };
-        match &self.sparse {
-            Some(sparse) => Box::new(sparse.fill(stored)),
-            None => stored,
-        }
-    }
-}
-
-/// Fails where the file has shrunk since it was opened.
-struct Whole<R>(io::Take<R>);
-
-impl<R: Read> Read for Whole<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self.0.read(buffer)? {
-            0 if self.0.limit() > 0 && !buffer.is_empty() => {
-                Err(Error::data("the tar was cut short while it was being read").into())
-            }
-            len => Ok(len),
-        }
-    }
-}
-
-pub(in crate::archive) struct Members<'a> {
+pub(crate) struct Members<'a> {
     origin: Origin<'a>,
     entries: Entries,
-    spool: Weak<Spool>,
+    spool: Scratch,
     links: Option<Links>,
     /// The size of all contents so far, with their holes and those that links repeat.
     given: u64,
@@ -113,24 +45,22 @@ impl Origin<'_> {
         entries: &mut Entries,
         entry: &Entry,
         hold: bool,
-        latest: &mut Weak<Spool>,
+        spool: &mut Scratch,
     ) -> Result<Data> {
         let (offset, size) = (entries.medium.position(), entry.stored_size);
         let stored = match entries.medium.file() {
-            Some((file, _)) if !hold || size > HELD_OF_FILE => {
-                Stored::At(file.clone(), Extent { offset, size })
+            Some(file) if !hold || size > HELD_OF_FILE => {
+                Stored::At(file.with_range(offset..offset.saturating_add(size)))
             }
             _ if hold && size <= HELD_OF_STREAM => Stored::Held(entries.read_content(size)?),
             _ => {
-                // What is not to be held is kept for long, so many spools would be open at once.
-                let spool = match latest.upgrade().filter(|it| !hold || it.len() < SPOOL_BYTES) {
-                    Some(spool) => spool,
-                    None => Arc::new(Spool::new(&self.context.spool_folder())?),
-                };
-                *latest = Arc::downgrade(&spool);
+                // Members that are not held stay for long, so they share one file to save descriptors.
+                if hold && spool.len() >= SPOOL_BYTES {
+                    *spool = spool.another();
+                }
                 let offset = spool.len();
-                entries.pass_content(size, |piece| spool.append(piece))?;
-                Stored::At(spool, Extent { offset, size })
+                entries.pass_content(size, |piece| spool.append(piece).map(drop))?;
+                Stored::At(spool.extent(offset..offset + size)?)
             }
         };
         Ok(Data { stored, sparse: entry.sparse.clone() })
@@ -140,9 +70,15 @@ impl Origin<'_> {
 impl<'a> Members<'a> {
     pub fn open(context: &'a Context, input: &'a Input) -> Result<Self> {
         let pipe = input.size().is_none().then(|| input.bytes()).transpose()?;
-        let pipe = pipe.map(|pipe| Replay::new(pipe, &context.spool_folder()));
+        let pipe = pipe.map(|pipe| Replay::new(pipe, context.scratch()));
         let origin = Origin { context, input, pipe };
-        Ok(Self { entries: origin.entries()?, origin, spool: Weak::new(), links: None, given: 0 })
+        Ok(Self {
+            entries: origin.entries()?,
+            origin,
+            spool: context.scratch(),
+            links: None,
+            given: 0,
+        })
     }
 
     pub(super) fn is_plain(&self) -> bool {
@@ -194,7 +130,7 @@ impl<'a> Members<'a> {
         let links = match links {
             Some(links) => links,
             None => {
-                let mut spool = Weak::new();
+                let mut spool = spool.another();
                 let keep =
                     |entries: &mut _, entry: &_| origin.keep(entries, entry, false, &mut spool);
                 links.insert(Links::collect(|| origin.entries(), keep)?)

@@ -3,37 +3,34 @@
 //! The `tar` crate decodes a header's fields. Its own reader is not used, since it takes no PAX
 //! sparse files, sets no limit on a long name, and cannot be handed from thread to thread.
 
+mod data;
 mod entries;
 mod header;
 mod links;
 mod medium;
 mod members;
+mod replay;
 mod sparse;
 
-pub(super) use entries::{Entries, Kind};
+use std::ops::Range;
+
+pub(crate) use data::Data;
+use dspack_common::{Error, Result};
+pub(crate) use entries::{Entries, Kind};
 pub(crate) use header::{BLOCK, is_tar};
-pub(super) use medium::Medium;
-pub(super) use members::{Data, Members};
+pub(crate) use medium::Medium;
+pub(crate) use members::Members;
 
-use crate::context::Context;
-use crate::input::Input;
-use crate::{Error, Result};
-
-/// Where a member's content lies.
-#[derive(Clone, Copy)]
-pub(crate) struct Extent {
-    pub offset: u64,
-    pub size: u64,
-}
+use crate::io::{Context, Input};
 
 /// Lists the files of a tar that is not compressed, with their names in WTF-8. A hard link has its
-/// target's extent.
+/// target's range of bytes.
 pub(crate) fn for_each_file(
     context: &Context,
     input: &Input,
-    mut visit: impl FnMut(&[u8], Extent),
+    mut visit: impl FnMut(&[u8], Range<u64>),
 ) -> Result<()> {
-    input.seekable(context)?;
+    input.extent()?;
     let mut list = || {
         let mut members = Members::open(context, input)?;
         if !members.is_plain() {
@@ -45,7 +42,7 @@ pub(crate) fn for_each_file(
             if matches!(entry.kind, Kind::File | Kind::HardLink(_)) {
                 let extent = members.data(&entry, false)?.and_then(|data| {
                     let sparse = || Error::data("it is sparse").with_hint("extract the tar first");
-                    data.extent().ok_or_else(sparse)
+                    data.range().ok_or_else(sparse)
                 });
                 visit(&entry.name, extent.map_err(|error| error.at(entry.label()))?);
             }

@@ -3,10 +3,10 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
-/// Of offsets and lengths in one file's map.
+/// The most offsets and lengths that one sparse file's map may hold.
 const MAX_NUMBERS: usize = 2 << 20;
 
-pub(in crate::archive) struct Sparse {
+pub(crate) struct Sparse {
     pub size: u64,
     /// The parts that are stored, in order.
     runs: Vec<Range<u64>>,

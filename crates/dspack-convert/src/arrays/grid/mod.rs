@@ -8,13 +8,13 @@ mod overlap;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, TryLockError};
 
+use dspack_common::{Error, Result};
 use overlap::{Overlap, Region};
 
-use super::shelf::Kept;
-use super::storage::{Blob, Fill, Storage, zeroed};
-use super::{COPY_AGAIN, Reading, of_one_row};
-use crate::context::lock;
-use crate::{Error, Result};
+use super::chunk_cache::Kept;
+use super::storage::{Fill, Storage};
+use super::{Reading, of_one_row};
+use crate::io::{COPY_AGAIN, Extent, lock, zeroed};
 
 /// A read of fewer bytes is mostly the cost of its system call.
 const SMALLEST_GOOD_READ: u64 = 4096;
@@ -41,7 +41,7 @@ pub(super) enum Chunk {
 
 pub(super) struct Grid<'a, C> {
     reading: &'a Reading<'a>,
-    file: Blob,
+    file: Extent,
     chunks: C,
     fill: Fill,
     shape: Vec<u64>,
@@ -78,7 +78,7 @@ impl<'a, C: Chunks> Grid<'a, C> {
     /// The shapes have one rank, which is not 0, and a chunk has elements.
     pub fn new(
         reading: &'a Reading<'a>,
-        file: Blob,
+        file: Extent,
         chunks: C,
         fill: Fill,
         [shape, chunk_shape]: [Vec<u64>; 2],
@@ -135,7 +135,7 @@ impl<'a, C: Chunks> Grid<'a, C> {
             Chunk::Packed { offset, len, skipped_filters } => {
                 let unpack = |out: &mut [u8]| {
                     self.reading.context.options.progress.check()?;
-                    self.chunks.unpack(&self.file.to_vec(offset, len)?, skipped_filters, out)
+                    self.chunks.unpack(&self.file.bytes_at(offset, len)?, skipped_filters, out)
                 };
                 return self.take_packed(position, work, may_wait, unpack);
             }
@@ -174,7 +174,7 @@ impl<'a, C: Chunks> Grid<'a, C> {
         let content = match begun.content.take() {
             Some(content) => content,
             None => match unpacked() {
-                Ok(bytes) => Ok(self.reading.shelf.keep(bytes)?),
+                Ok(bytes) => Ok(self.reading.cache.keep(bytes)?),
                 Err(error) if error.hint() == Some(COPY_AGAIN) => Err(error.to_string()),
                 Err(error) => return Err(error),
             },
@@ -227,8 +227,8 @@ mod tests {
     use std::sync::atomic::Ordering::Relaxed;
 
     use super::*;
-    use crate::Options;
-    use crate::context::Context;
+    use crate::io::Context;
+    use crate::options::Options;
 
     /// Ten by ten bytes that count up, in chunks of four by three whose stored form is their number.
     struct Counting(AtomicUsize);
@@ -251,7 +251,7 @@ mod tests {
         for (memory, piece) in [(None, 1), (None, 7), (Some(0), 30), (Some(100), 13), (None, 100)] {
             let context = Context::new(Options { memory, ..Options::default() }, Vec::new(), None);
             let (reading, chunks) = (Reading::new(&context), Counting(0.into()));
-            let file = Blob::spooled(&context, &mut &Vec::from_iter(0..12)[..]).unwrap();
+            let file = context.scratch().keep(&mut &Vec::from_iter(0..12)[..]).unwrap();
             let shapes = [vec![10, 10], vec![4, 3]];
             let grid = &Grid::new(&reading, file, &chunks, Fill(Vec::new()), shapes, 1);
             let mut all = [0; 100];

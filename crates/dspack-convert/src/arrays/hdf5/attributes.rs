@@ -1,12 +1,12 @@
 //! The attributes of a group or an array, each of which is a small array.
 
+use dspack_common::Result;
 use rust_hdf5::format::dense_attr::read_dense_attributes;
 use rust_hdf5::format::messages::attr_info::AttributeInfoMessage;
 use rust_hdf5::format::messages::attribute::{AttributeEntry, AttributeMessage};
 use rust_hdf5::format::messages::{MSG_ATTR_INFO, MSG_ATTRIBUTE};
 
 use super::{File, Object, decode, part};
-use crate::Result;
 use crate::arrays::{Array, Named, check_size};
 
 impl<'a> File<'a> {

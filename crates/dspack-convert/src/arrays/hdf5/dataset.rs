@@ -1,5 +1,6 @@
 //! An array's shape, type and storage, from its header.
 
+use dspack_common::{Error, Result};
 use rust_hdf5::format::UNDEF_ADDR;
 use rust_hdf5::format::messages::data_layout::DataLayoutMessage as Layout;
 use rust_hdf5::format::messages::dataspace::DataspaceMessage;
@@ -15,7 +16,6 @@ use super::{File, Object, damaged, decode, integer, part, unsupported};
 use crate::arrays::grid::Grid;
 use crate::arrays::storage::{Fill, Storage};
 use crate::arrays::{Array, Element, check_size};
-use crate::{Error, Result};
 
 /// The limit of every HDF5 library before 2.0.
 const MAX_CHUNK_BYTES: u64 = u32::MAX as u64;
@@ -41,7 +41,7 @@ impl<'a> File<'a> {
             _ if len == 0 => Box::new(Vec::new()),
             Layout::Compact { data, .. } => Box::new(part(&data, 0, len as usize)?.to_vec()),
             Layout::Contiguous { address: UNDEF_ADDR, .. } => Box::new(fill(object, &element)?),
-            Layout::Contiguous { address, .. } => Box::new(self.blob.part(address, len)?),
+            Layout::Contiguous { address, .. } => Box::new(self.extent.part(address, len)?),
             Layout::ChunkedV3 { ref chunk_dims, .. } | Layout::ChunkedV4 { ref chunk_dims, .. } => {
                 let chunk_shape = match chunk_dims.split_last() {
                     Some((&size, shape))
@@ -63,8 +63,8 @@ impl<'a> File<'a> {
                 let filters = filters.map(|(it, _)| it).filter(|it| !it.filters.is_empty());
                 let index = ChunkIndex::new(self, &layout, &space, filters)?;
                 let (fill, shapes) = (fill(object, &element)?, [space.dims.clone(), chunk_shape]);
-                let blob = self.blob.clone();
-                Box::new(Grid::new(self.reading, blob, index, fill, shapes, element.size))
+                let extent = self.extent.clone();
+                Box::new(Grid::new(self.reading, extent, index, fill, shapes, element.size))
             }
         };
         Ok(Array { shape: space.dims, element, storage })

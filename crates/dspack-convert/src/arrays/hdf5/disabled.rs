@@ -4,9 +4,8 @@ mod signature;
 
 use std::convert::Infallible;
 
+use dspack_common::Result;
 pub(crate) use signature::is_hdf5;
-
-use crate::Result;
 
 pub(crate) struct File<'a>(&'a Infallible);
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use dspack_common::{Error, Result};
 use rust_hdf5::format::btree_v1::BTreeV1Node;
 use rust_hdf5::format::chunk_index::btree_v2::{Bt2Header, collect_btree_v2_records};
 use rust_hdf5::format::fractal_heap::{FractalHeapHeader, HeapId, collect_readable_blocks};
@@ -15,8 +16,7 @@ use rust_hdf5::format::symbol_table::SymbolTableNode;
 
 use super::{File, Object, damaged, decode, integer, unsupported};
 use crate::arrays::picks::segments;
-use crate::context::lock;
-use crate::{Error, Result};
+use crate::io::lock;
 
 /// As in the HDF5 library.
 const MAX_SOFT_LINKS: u32 = 16;
@@ -90,9 +90,9 @@ impl File<'_> {
     fn list_symbol_table(&self, table: &[u8], members: &mut Vec<Member>) -> Result<()> {
         const NODE_HEAD: usize = 8;
         let (address, length) = (self.address_width(), self.length_width());
-        let heap = self.blob.up_to(integer(table, address, address)?, 32)?;
+        let heap = self.extent.up_to(integer(table, address, address)?, 32)?;
         let heap = decode(|| LocalHeapHeader::decode(&heap, address, length))?;
-        let names = self.blob.to_vec(heap.data_addr, heap.data_size)?;
+        let names = self.extent.bytes_at(heap.data_addr, heap.data_size)?;
         let text = |offset| decode(|| local_heap_get_string(&names, offset));
 
         let (mut pending, mut visited) = (vec![integer(table, 0, address)?], HashSet::new());
@@ -101,17 +101,17 @@ impl File<'_> {
             if !visited.insert(node) {
                 return Err(damaged("a group's index goes round in a circle"));
             }
-            let head = self.blob.to_vec(node, NODE_HEAD as u64)?;
+            let head = self.extent.bytes_at(node, NODE_HEAD as u64)?;
             let count = integer(&head, 6, 2)? as usize;
             if head.starts_with(b"TREE") {
                 let len = NODE_HEAD + 2 * address + count * (length + address) + length;
-                let node = self.blob.to_vec(node, len as u64)?;
+                let node = self.extent.bytes_at(node, len as u64)?;
                 let node = decode(|| BTreeV1Node::decode(&node, address, length, u16::MAX))?;
                 pending.extend(node.children.iter().rev());
                 continue;
             }
             let len = NODE_HEAD + count * symbol_table_entry_size(address, length);
-            let node = self.blob.to_vec(node, len as u64)?;
+            let node = self.extent.bytes_at(node, len as u64)?;
             let node = decode(|| SymbolTableNode::decode(&node, address, length, u16::MAX))?;
             for entry in node.entries {
                 let link = match entry.cache {
@@ -133,7 +133,7 @@ impl File<'_> {
         const HASH_BYTES: usize = 4;
         let (widths, mut reader) = (&self.widths, self);
         let index =
-            self.blob.to_vec(info.name_btree_address, Bt2Header::disk_size(widths) as u64)?;
+            self.extent.bytes_at(info.name_btree_address, Bt2Header::disk_size(widths) as u64)?;
         decode(|| {
             let index = Bt2Header::decode(&index, widths)?;
             let records = collect_btree_v2_records(&index, widths, &mut reader)?;

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
+use dspack_common::Result;
 use rust_hdf5::format::global_heap::{GlobalHeapCollection, GlobalHeapObject};
 
 use super::{File, damaged, decode, integer};
-use crate::Result;
 
 /// Neighbouring rows share collections, and each array may be at another.
 const COLLECTIONS_KEPT: usize = 256;
@@ -53,15 +53,15 @@ impl<'a> Heap<'a> {
     }
 
     fn load(&mut self, address: u64) -> Result<()> {
-        let File { blob, widths, .. } = self.file;
+        let File { extent, widths, .. } = self.file;
         while self.collections.len() >= COLLECTIONS_KEPT
             || self.collections.iter().map(|it| it.len).sum::<u64>() > BYTES_KEPT
         {
             self.collections.pop_back();
         }
-        let head = blob.up_to(address, 16)?;
+        let head = extent.up_to(address, 16)?;
         let len = decode(|| GlobalHeapCollection::decode_size(&head, widths))? as u64;
-        let bytes = blob.to_vec(address, len)?;
+        let bytes = extent.bytes_at(address, len)?;
         let mut objects = decode(|| GlobalHeapCollection::decode(&bytes, widths))?.0.objects;
         objects.sort_by_key(|object| object.index);
         self.collections.push_front(Collection { address, len, objects });

@@ -15,9 +15,10 @@ mod types;
 mod walk;
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::sync::{Arc, Mutex};
 
+use dspack_common::guard::unless_it_panics;
+use dspack_common::{Error, Result};
 pub(crate) use group::{Member, Members};
 pub(super) use heap::Heap;
 pub(crate) use object::Object;
@@ -28,16 +29,14 @@ pub(crate) use signature::is_hdf5;
 use signature::{HDF5_SIGNATURE, signature_offsets};
 pub(crate) use walk::Contents;
 
+use super::Reading;
 use super::element::little_endian;
-use super::{Blob, COPY_AGAIN, Reading};
-use crate::guard::unless_it_panics;
-use crate::input::Input;
-use crate::{Error, Result};
+use crate::io::{COPY_AGAIN, Extent, Input, MAGIC_BYTES, is_compressed};
 
 pub(crate) struct File<'a> {
     reading: &'a Reading<'a>,
     /// From the superblock on, since addresses count from there.
-    blob: Blob,
+    extent: Extent,
     widths: FormatContext,
     root: u64,
     /// By address, the large groups that paths have led through.
@@ -46,16 +45,16 @@ pub(crate) struct File<'a> {
 
 impl<'a> File<'a> {
     pub fn open(reading: &'a Reading<'a>, input: &Input) -> Result<Self> {
-        let mut blob = Blob::of(reading.context, input)?;
-        let mut start = find_signature(&blob)?;
-        if start.is_none() && is_compressed(input, &blob)? {
-            blob = Blob::spooled(reading.context, &mut input.decompressed()?)?;
-            start = find_signature(&blob)?;
+        let mut extent = input.extent()?;
+        let mut start = find_signature(&extent)?;
+        if start.is_none() && is_compressed(&extent.up_to(0, MAGIC_BYTES)?) {
+            extent = reading.context.scratch().keep(&mut input.decompressed()?)?;
+            start = find_signature(&extent)?;
         }
         let start = start.ok_or_else(|| {
             Error::data("this is not an HDF5 file").with_hint("leave out `--from`, or correct it")
         })?;
-        let head = blob.up_to(start, 256)?;
+        let head = extent.up_to(start, 256)?;
         let (sizeof_addr, sizeof_size, base, end, root) = decode(|| {
             Ok(if detect_superblock_version(&head)? < 2 {
                 let it = SuperblockV0V1::decode(&head)?;
@@ -82,14 +81,14 @@ impl<'a> File<'a> {
         if ![sizeof_addr, sizeof_size].iter().all(|width| matches!(width, 2 | 4 | 8)) {
             return Err(damaged("its addresses have an impossible width"));
         }
-        let (len, promised) = (blob.len(), end.saturating_sub(base).saturating_add(start));
+        let (len, promised) = (extent.len(), end.saturating_sub(base).saturating_add(start));
         if len < promised {
             let cause = format!("it ends at byte {len}, but its header promises {promised}");
             return Err(Error::data(cause).with_hint(COPY_AGAIN));
         }
         Ok(Self {
             reading,
-            blob: blob.part(start, len - start)?,
+            extent: extent.part(start, len - start)?,
             widths: FormatContext { sizeof_addr, sizeof_size },
             root,
             large_groups: Mutex::default(),
@@ -97,7 +96,7 @@ impl<'a> File<'a> {
     }
 
     pub fn size(&self) -> u64 {
-        self.blob.len()
+        self.extent.len()
     }
 
     pub fn root(&self) -> Result<Object> {
@@ -120,7 +119,7 @@ impl<'a> File<'a> {
 
     /// A block that ends in the checksum of the rest.
     fn checked_block(&self, address: u64, len: u64) -> Result<Vec<u8>> {
-        let block = self.blob.to_vec(address, len)?;
+        let block = self.extent.bytes_at(address, len)?;
         match block.split_last_chunk() {
             Some((rest, &sum)) if checksum_metadata(rest) == u32::from_le_bytes(sum) => Ok(block),
             _ => Err(damaged(format!("the block at {address} fails its checksum"))),
@@ -131,23 +130,17 @@ impl<'a> File<'a> {
 impl BlockReader for &File<'_> {
     /// The crate asks for more than it needs where it does not know a length yet.
     fn read_block(&mut self, offset: u64, len: u64) -> FormatResult<Vec<u8>> {
-        self.blob.up_to(offset, len).map_err(|error| FormatError::InvalidData(error.to_string()))
+        self.extent.up_to(offset, len).map_err(|error| FormatError::InvalidData(error.to_string()))
     }
 }
 
-fn find_signature(blob: &Blob) -> Result<Option<u64>> {
-    for offset in signature_offsets().take_while(|&offset| offset < blob.len()) {
-        if blob.up_to(offset, 8)? == HDF5_SIGNATURE {
+fn find_signature(extent: &Extent) -> Result<Option<u64>> {
+    for offset in signature_offsets().take_while(|&offset| offset < extent.len()) {
+        if extent.up_to(offset, 8)? == HDF5_SIGNATURE {
             return Ok(Some(offset));
         }
     }
     Ok(None)
-}
-
-fn is_compressed(input: &Input, blob: &Blob) -> Result<bool> {
-    let mut start = Vec::new();
-    input.decompressed()?.take(8).read_to_end(&mut start)?;
-    Ok(start != blob.up_to(0, 8)?)
 }
 
 /// Makes every call of the crate that is given a file's bytes.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use dspack_common::Result;
 use rust_hdf5::format::messages::continuation::ContinuationMessage;
 use rust_hdf5::format::messages::{
     MSG_DATA_LAYOUT, MSG_DATASPACE, MSG_DATATYPE, MSG_FLAG_SHARED, MSG_LINK_INFO,
@@ -11,7 +12,6 @@ use rust_hdf5::format::messages::{
 use rust_hdf5::format::sohm::{SharedLocation, SharedMessagePointer};
 
 use super::{File, damaged, decode, integer, part, unsupported};
-use crate::Result;
 
 /// Most headers are whole within this much.
 const FIRST_READ: u64 = 512;
@@ -37,7 +37,7 @@ pub(super) struct Message {
 
 impl Object {
     pub(super) fn read(file: &File, address: u64) -> Result<Self> {
-        let head = file.blob.up_to(address, FIRST_READ)?;
+        let head = file.extent.up_to(address, FIRST_READ)?;
         let (is_old, flags, start, len) = match head[..] {
             [1, ..] => (true, 0, 16, integer(&head, 8, 4)?),
             [b'O', b'H', b'D', b'R', 2, flags, ..] => {
@@ -51,7 +51,7 @@ impl Object {
         let end = len.saturating_add(start as u64);
         let first = match is_old {
             true if end <= head.len() as u64 => head[..end as usize].to_vec(),
-            true => file.blob.to_vec(address, end)?,
+            true => file.extent.bytes_at(address, end)?,
             false => file.checked_block(address, end.saturating_add(CHECKSUM_BYTES as u64))?,
         };
         let tracks_order = flags & 4 != 0;
@@ -70,7 +70,7 @@ impl Object {
                 return Err(damaged("an object's header goes round in a circle"));
             }
             if is_old {
-                object.add_block(&file.blob.to_vec(block.offset, block.length)?, true)?;
+                object.add_block(&file.extent.bytes_at(block.offset, block.length)?, true)?;
             } else {
                 let block = file.checked_block(block.offset, block.length)?;
                 let len = block.len().saturating_sub(SIGNATURE_BYTES + CHECKSUM_BYTES);

@@ -1,6 +1,6 @@
 //! Recognises an HDF5 file, also in a build that cannot read one.
 
-use crate::detect::Sample;
+use crate::format::Sample;
 
 pub(super) const HDF5_SIGNATURE: [u8; 8] = *b"\x89HDF\r\n\x1a\n";
 

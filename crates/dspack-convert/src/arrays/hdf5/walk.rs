@@ -1,10 +1,10 @@
 //! Everything below one object, under the names that it will have in a pack.
 
 use dspack::OwnedValue;
+use dspack_common::{Error, Result};
 
 use super::{File, Object, damaged};
 use crate::arrays::{MEMBER_VALUE, Named, Picks, Verdict, in_array};
-use crate::{Error, Result};
 
 const MAX_DEPTH: usize = 64;
 /// Links can make a few groups look like any number.

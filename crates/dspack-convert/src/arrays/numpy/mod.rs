@@ -5,15 +5,15 @@ mod dtype;
 use std::io::{self, Read};
 
 use dspack::OwnedValue;
+use dspack_common::{Error, Result};
 pub(super) use dtype::{integer_dtype, simple_element};
 
 use super::element::Unsupported;
 use super::grid::{Chunk, Chunks, Grid};
 use super::storage::{Fill, Storage, Stream, wrong_length};
-use super::{Array, Blob, COPY_AGAIN, Element, Reading, WINDOW_BYTES, check_size};
-use crate::input::Reader;
-use crate::syntax::python_value;
-use crate::{Error, Result};
+use super::{Array, Element, Reading, WINDOW_BYTES, check_size};
+use crate::io::{COPY_AGAIN, Extent, Reader};
+use crate::text::syntax::python_value;
 
 pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: u64 = 1 << 20;
@@ -29,7 +29,7 @@ struct Header {
 pub(crate) fn open<'a>(
     reading: &'a Reading<'a>,
     mut reader: Reader<'a>,
-    file: Option<Blob>,
+    file: Option<Extent>,
 ) -> Result<Array<'a>> {
     let Header { shape, element, is_fortran, len: start } = Header::read(&mut reader, reading)?;
     let len = element.bytes_of(&shape);
@@ -42,7 +42,7 @@ pub(crate) fn open<'a>(
         Some(file) => file.part(start, file.len().saturating_sub(start))?,
         // Large rows are read by whichever thread writes them, so not in the order of a stream.
         None if is_transposed || array.slice_bytes() > WINDOW_BYTES => {
-            Blob::spooled(reading.context, &mut reader)?
+            reading.context.scratch().keep(&mut reader)?
         }
         None => {
             array.storage = Box::new(Stream::new(reader, len));
@@ -136,7 +136,7 @@ impl Chunks for Columns {
     }
 }
 
-fn transposed<'a>(reading: &'a Reading<'a>, data: Blob, array: &Array) -> Box<dyn Storage + 'a> {
+fn transposed<'a>(reading: &'a Reading<'a>, data: Extent, array: &Array) -> Box<dyn Storage + 'a> {
     let Array { shape, element, .. } = array;
     let strides = (0..shape.len()).map(|axis| element.bytes_of(&shape[..axis])).collect();
     let first = shape.iter().position(|&len| len > 1).unwrap_or(0);

@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use arrow_buffer::Buffer;
 use arrow_ipc::CompressionType;
+use dspack_common::Result;
 
-use crate::Result;
-use crate::columnar::{Extent, Spool, damaged, undecodable};
-use crate::input::Reader;
+use crate::io::{Extent, Reader, Scratch, damaged, undecodable};
 
 /// What a batch may keep in memory once it is decompressed. The rest goes into a file.
 const LOADED_BYTES: u64 = 16 << 20;
@@ -22,7 +21,7 @@ pub(super) enum IpcBuffer {
 }
 
 pub(super) struct Decompressor {
-    spool: Spool,
+    spool: Scratch,
     memory_left: u64,
 }
 
@@ -62,7 +61,7 @@ impl IpcBuffer {
 }
 
 impl Decompressor {
-    pub fn new(spool: Spool) -> Self {
+    pub fn new(spool: Scratch) -> Self {
         Self { spool, memory_left: LOADED_BYTES }
     }
 

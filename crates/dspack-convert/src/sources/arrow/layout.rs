@@ -7,10 +7,11 @@ use arrow_data::ArrayData;
 use arrow_ipc::{FieldNode, MetadataVersion, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, UnionMode};
 use dspack_arrow::types::{children, is_binary};
+use dspack_common::{Error, Result};
 
 use super::buffers::{Decompressor, IpcBuffer};
-use crate::columnar::{Extent, Piece, damaged};
-use crate::{Error, Result};
+use crate::columnar::Piece;
+use crate::io::{Extent, damaged};
 
 /// Nulls take no bytes, so nothing else bounds their number. pyarrow writes no longer array.
 const MAX_NULL_SLOTS: u64 = i32::MAX as u64;

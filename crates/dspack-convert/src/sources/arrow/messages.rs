@@ -3,9 +3,10 @@
 use arrow_ipc::convert::try_fb_to_schema;
 use arrow_ipc::{Block, root_as_footer, root_as_message};
 use arrow_schema::Schema;
+use dspack_common::{Error, Result};
 
-use crate::columnar::{Extent, damaged, decoding};
-use crate::{Error, Result};
+use crate::columnar::decoding;
+use crate::io::{Extent, damaged};
 
 const MAGIC: &[u8; 6] = b"ARROW1";
 const FEATHER_1: &[u8] = b"FEA1";

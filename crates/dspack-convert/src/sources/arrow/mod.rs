@@ -20,19 +20,20 @@ use arrow_schema::Schema;
 use buffers::{Decompressor, IpcBuffer};
 use dspack::FieldPath;
 use dspack_arrow::types::leaves;
+use dspack_common::Result;
 use layout::{BatchLayout, dictionary_of};
 use messages::{Message, Messages};
 
-use super::{Format, Special};
-use crate::Result;
-use crate::columnar::{self, Extent, FileKind, Part, Piece, Spool, Table, damaged, decoding};
-use crate::context::Context;
-use crate::limits::Limits;
+use crate::columnar::{self, FileKind, Piece, Table, TableFile, decoding};
+use crate::format::Format;
+use crate::io::{Context, Extent, Limits, Scratch, damaged};
+use crate::run::ShardStrategy;
 
 pub(super) const FORMAT: Format = Format {
     name: "arrow",
     about: "a record of an Arrow or Feather file, or of an Arrow stream",
-    takes: &[Special::Globs],
+    options: &["include", "exclude"],
+    shards: |_| ShardStrategy::Counted,
     fit: |sample| KIND.fit(sample),
     open: |context| columnar::source(context, &KIND, |context, part, _| Arrow::open(context, part)),
 };
@@ -51,7 +52,7 @@ struct Arrow {
     messages: Messages,
     schema: Schema,
     dictionaries: HashMap<i64, ArrayRef>,
-    spool: Spool,
+    spool: Scratch,
     limits: Limits,
     file_size: u64,
     /// The expanded size of the messages so far. A footer may list one message many times.
@@ -64,7 +65,7 @@ struct Arrow {
 }
 
 impl Arrow {
-    fn open(context: &Context, part: &Part) -> Result<Box<dyn Table>> {
+    fn open(context: &Context, part: &TableFile) -> Result<Box<dyn Table>> {
         let file = part.open(context)?;
         let file_size = file.len();
         let (messages, schema) = Messages::open(file)?;
@@ -76,7 +77,7 @@ impl Arrow {
             messages,
             schema,
             dictionaries: HashMap::new(),
-            spool: Spool::new(context),
+            spool: context.scratch(),
             limits: context.limits,
             file_size,
             expanded: 0,

@@ -9,12 +9,12 @@ use std::sync::Arc;
 use arrow_buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow_data::{ArrayData, MAX_INLINE_VIEW_LEN};
 use arrow_schema::{DataType, Field, FieldRef, UnionFields, UnionMode};
+use dspack_common::{Error, Result};
 
 use super::buffers::IpcBuffer;
 use super::layout::{BatchLayout, Node, mismatch};
-use crate::columnar::{Columns, damaged, decoding};
-use crate::limits::Limits;
-use crate::{Error, Result};
+use crate::columnar::{Columns, decoding};
+use crate::io::{Limits, damaged};
 
 /// The strings of neighbouring views usually lie together.
 const READ_AHEAD_BYTES: u64 = 16 << 10;

@@ -5,14 +5,12 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dspack::OwnedValue;
+use dspack_common::{Error, Result};
 
-use crate::context::lock;
-use crate::input::Input;
-use crate::join::{Join, JoinKey, JoinWriter, Record};
+use crate::io::{Input, Join, JoinKey, Record, lock};
 use crate::run::{Job, Run};
 use crate::sources::json::{MAX_METADATA_BYTES, Siblings};
-use crate::syntax::{Container, Dialect, Items, Splitter, parse_field, parse_value};
-use crate::{Error, Result};
+use crate::text::syntax::{Container, Dialect, Items, Splitter, parse_field, parse_value};
 
 /// The spaces of the join's keys.
 const IMAGE_NUMBER: u64 = 0;
@@ -45,7 +43,7 @@ impl Document {
             source,
             input,
             splitter: Splitter::new(input.text()?, Dialect::Json),
-            writer: JoinWriter::new(context, input.size())?.into(),
+            join: Join::new(context, input.size())?.into(),
             bytes: 0.into(),
         };
         let (mut images, mut annotation_records, mut categories) = (None, None, None);
@@ -55,9 +53,9 @@ impl Document {
             let is_repeated = match &*name {
                 "images" => images.replace(pass.set_aside(run, List::Images)?).is_some(),
                 "annotations" => {
-                    let start = lock(&pass.writer).count();
+                    let start = lock(&pass.join).count();
                     pass.set_aside(run, List::Annotations)?;
-                    annotation_records.replace(start..lock(&pass.writer).count()).is_some()
+                    annotation_records.replace(start..lock(&pass.join).count()).is_some()
                 }
                 _ => {
                     let value = pass.splitter.checked_value(MAX_METADATA_BYTES).map_err(blame)?;
@@ -79,10 +77,9 @@ impl Document {
             let hint = "take the rows from another list with `--from json --json-pointer /NAME`";
             blame(Error::data("there is no list `images` in it").with_hint(hint))
         };
-        let writer = pass.writer.into_inner().unwrap_or_else(|error| error.into_inner());
         Ok(Self {
             images: images.ok_or_else(no_images)?,
-            join: writer.finish()?,
+            join: pass.join.into_inner().unwrap_or_else(|error| error.into_inner()),
             bytes: pass.bytes.into_inner(),
             categories,
             annotation_records: annotation_records.unwrap_or(0..0),
@@ -137,14 +134,14 @@ struct Pass<'a> {
     source: usize,
     input: &'a Input,
     splitter: Splitter<'static>,
-    writer: Mutex<JoinWriter>,
+    join: Mutex<Join>,
     bytes: AtomicU64,
 }
 
 impl Pass<'_> {
     /// Reads the list that comes next, and gives the number of its items.
     fn set_aside(&mut self, run: &mut Run, kind: List) -> Result<u64> {
-        let Self { source, input, splitter, writer, bytes } = self;
+        let Self { source, input, splitter, join, bytes } = self;
         let (name, id_field) = match kind {
             List::Images => ("images", "id"),
             List::Annotations => ("annotations", "image_id"),
@@ -176,8 +173,8 @@ impl Pass<'_> {
                 }
             }
             bytes.fetch_add(items.chunk.text.len() as u64, Relaxed);
-            let mut writer = lock(writer);
-            good.iter().try_for_each(|(key, item)| writer.add(*key, item.number, item.text()))
+            let mut join = lock(join);
+            good.iter().try_for_each(|(key, item)| join.add(*key, item.number, item.text()))
         })?;
         Ok(list.count)
     }

@@ -7,24 +7,21 @@ use std::sync::Arc;
 
 use document::Document;
 use dspack::OwnedValue;
+use dspack_common::{Error, Result};
 use dspack_write::{Key, Row};
 use memchr::memmem;
 
 use super::json::Siblings;
-use super::{Format, Source, Special};
-use crate::content::Contents;
-use crate::context::Context;
-use crate::detect::{Fit, JsonLayout, Sample};
-use crate::input::Input;
-use crate::root::{Root, above, join};
-use crate::run::{Job, Run, key_of_last};
-use crate::syntax::{Fields, JsonParser, parse_value};
-use crate::{Error, Result};
+use crate::format::{Fit, Format, JsonLayout, Sample};
+use crate::io::{Context, Input};
+use crate::run::{Contents, Job, Root, Run, ShardStrategy, Source, above, join, key_of_last};
+use crate::text::syntax::{Fields, JsonParser, parse_value};
 
 pub(super) const FORMAT: Format = Format {
     name: "coco",
     about: "an image of a COCO file, with its annotations and its data",
-    takes: &[Special::Root],
+    options: &["root"],
+    shards: |_| ShardStrategy::Whole,
     fit,
     open: |_| Ok(Box::new(Coco)),
 };

@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 
 use dspack::quote;
+use dspack_common::Result;
 
 use super::layout::Layout;
 use super::survey::{Example, Marked, Tally, survey};
 use super::values::Reading;
-use crate::context::Context;
-use crate::{Decimal, Result};
+use crate::io::Context;
+use crate::options::Decimal;
 
 /// How to read each column of each input. `None` is for an unnamed and empty column at the end.
 pub(super) fn settle(

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use dspack_common::{Error, Result};
+
 use super::records::Dialect;
-use crate::limits::Limits;
-use crate::{Delimiter, Error, Result};
+use crate::io::Limits;
+use crate::options::Delimiter;
 
 const CANDIDATES: [u8; 4] = [b'\t', b',', b';', b'|'];
 pub(super) const RECORDS_SAMPLED: usize = 200;

@@ -1,8 +1,9 @@
 //! Telling a title from the header, and the header from a row.
 
+use dspack_common::{Error, Result};
+
 use super::delimiter::{Grid, RECORDS_SAMPLED};
 use super::spelling::Spelling;
-use crate::{Error, Result};
 
 const MAX_TITLE_LINES: usize = 30;
 const MAX_NAME_CHARS: usize = 80;

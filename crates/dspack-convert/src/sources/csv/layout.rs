@@ -3,19 +3,19 @@
 use std::collections::HashSet;
 
 use dspack::quote;
+use dspack_common::{Error, Result};
 
 use super::delimiter::{self, Grid};
 use super::header::{self, Role, Top};
 use super::records::{Dialect, Record};
 use super::{open_text, quoting};
-use crate::context::Context;
-use crate::input::{Buffer, Input};
-use crate::{Error, Header, Quote, Result};
+use crate::io::{Context, Input};
+use crate::options::{Header, Quote};
+use crate::text::{Buffer, without_bom};
 
 const SAMPLE_BYTES: usize = 256 << 10;
 const MAX_SAMPLE_BYTES: usize = 16 << 20;
 const MIN_SAMPLE_LINES: usize = 8;
-const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) struct Layout {
     pub dialect: Dialect,
@@ -129,7 +129,7 @@ impl Layout {
         let is_wide = self.names.len() > 1;
         // Files that were joined with `cat` have their headers and marks in the middle.
         let bytes = record.line.bytes;
-        let unmarked = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
+        let unmarked = without_bom(bytes);
         if !record.is_empty() {
             let is_header = is_wide && self.header.as_deref() == Some(unmarked);
             if is_header { Entry::RepeatedHeader } else { Entry::Row }

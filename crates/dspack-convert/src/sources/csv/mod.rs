@@ -15,23 +15,23 @@ mod values;
 use std::sync::Mutex;
 
 use delimiter::Grid;
+use dspack_common::{Error, Result};
 use dspack_write::Row;
 use header::{Role, Top};
 use layout::{Entry, Layout};
 use records::{Dialect, Record};
 use values::Reading;
 
-use super::{Format, Source, Special};
-use crate::context::{Context, lock};
-use crate::detect::{Fit, JsonLayout, Sample};
-use crate::input::{Buffer, Chunk, Input};
-use crate::run::{Division, Job, Run, Scope, across_wanted, expect_input_bytes};
-use crate::{Error, Result};
+use crate::format::{Fit, Format, JsonLayout, Sample};
+use crate::io::{Context, Input, lock};
+use crate::run::{Job, Run, Scope, ShardStrategy, Source, across_inputs, expect_input_bytes};
+use crate::text::{Buffer, Chunk};
 
 pub(super) const FORMAT: Format = Format {
     name: "csv",
     about: "a record of a CSV or TSV table",
-    takes: &[Special::Table],
+    options: &["delimiter", "header", "columns", "quote", "decimal", "null", "keep-empty-rows"],
+    shards: |_| ShardStrategy::Inputs,
     fit,
     open: |_| Ok(Box::new(Csv::default())),
 };
@@ -74,7 +74,7 @@ fn chunks<'a>(
     layouts: &'a [Layout],
 ) -> impl FnMut(usize) -> Result<Option<Job<(usize, Chunk)>>> + Send + 'a {
     let open = |source: usize, input| Ok((source, layouts[source].rows(input)?));
-    across_wanted(context, scope, open, |(source, buffer): &mut (usize, Buffer), len| {
+    across_inputs(context, scope, open, |(source, buffer): &mut (usize, Buffer), len| {
         let chunk = layouts[*source].dialect.cut(buffer, len)?;
         Ok(chunk.map(|chunk| Job::new(chunk.text.len(), chunk.share, (*source, chunk))))
     })
@@ -88,15 +88,11 @@ struct Csv {
 }
 
 impl Source for Csv {
-    fn division(&self) -> Division {
-        Division::Inputs
-    }
-
     /// A shard looks at all rows too, so that all shards agree on the types.
     fn prepare(&mut self, context: &Context, threads: usize) -> Result<()> {
         let (Self { layouts, readings }, mut size) = (self, 0);
         for input in &context.inputs {
-            size += input.seekable(context)?.1;
+            size += input.extent()?.len();
             layouts.push(Layout::of(context, input).map_err(|error| match error.place() {
                 place if place.starts_with(&input.label()) => error,
                 _ => input.blame(error),

@@ -1,11 +1,11 @@
 //! Whether quotes enclose cells, in a file with tabs or bars: there, both conventions are common.
 
+use dspack_common::Result;
+
 use super::delimiter::Grid;
 use super::records::{Dialect, closing_quote};
 use super::{SCAN_CHUNK_BYTES, open_text};
-use crate::Result;
-use crate::context::Context;
-use crate::input::Input;
+use crate::io::{Context, Input};
 
 /// What the lines with quotes look like if quotes are taken for ordinary characters.
 #[derive(Default)]

@@ -4,11 +4,11 @@
 
 use std::borrow::Cow;
 
+use dspack_common::{Error, Result};
 use memchr::{memchr, memchr2};
 
-use crate::input::{Buffer, Chunk, Line, not_utf8};
-use crate::limits::{Limits, RAISE_ROW_SIZE};
-use crate::{Error, Result};
+use crate::io::{Limits, RAISE_ROW_SIZE};
+use crate::text::{Buffer, Chunk, Line, not_utf8};
 
 const NO_QUOTES: &str = "if quotes are ordinary characters in this file, pass `--quote none`";
 

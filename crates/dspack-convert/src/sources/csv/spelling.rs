@@ -2,7 +2,7 @@
 
 use dspack_write::Row;
 
-use crate::Decimal;
+use crate::options::Decimal;
 
 const BOOLEANS: [[&str; 2]; 3] = [["false", "true"], ["False", "True"], ["FALSE", "TRUE"]];
 

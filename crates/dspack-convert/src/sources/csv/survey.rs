@@ -3,13 +3,15 @@
 use std::sync::Mutex;
 use std::thread;
 
+use dspack_common::Result;
+
 use super::layout::{Entry, Layout};
 use super::spelling::Spelling;
 use super::{SCAN_CHUNK_BYTES, chunks};
-use crate::context::{Context, lock};
-use crate::input::Chunk;
+use crate::io::{Context, lock};
+use crate::options::Decimal;
 use crate::run::Job;
-use crate::{Decimal, Result};
+use crate::text::Chunk;
 
 /// A cell to show in a warning. The earliest is the least.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,12 +2,13 @@
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use dspack::{DType, Logical, TimeUnit, quote};
+use dspack_common::{Error, Result};
 use dspack_write::{Row, Type};
 
 use super::records::Cell;
 use super::spelling::{boolean, unpadded, write_number};
-use crate::syntax::JsonParser;
-use crate::{Decimal, Error, Result};
+use crate::options::Decimal;
+use crate::text::syntax::JsonParser;
 
 #[derive(Clone)]
 pub(super) enum Reading {

@@ -1,5 +1,6 @@
 //! `--group`: each member of a group is a row, with its arrays and attributes as the fields.
 
+use dspack_common::{Error, Result};
 use dspack_write::Row;
 
 use crate::arrays::hdf5::{Contents, File, Member, Object};
@@ -7,7 +8,6 @@ use crate::arrays::{
     MEMBER_KEY, Metadata, Picks, Slices, Values, in_array, listed, of_one_row, segments, share_of,
 };
 use crate::run::{Job, Run};
-use crate::{Error, Result};
 
 /// A member's size is not known before it is read, so jobs go by the average.
 const MAX_MEMBERS_PER_JOB: u64 = 256;
@@ -88,7 +88,7 @@ pub(super) fn add<'a>(
     }
 
     let count: u64 = parents.iter().map(|parent| parent.members.len() as u64).sum();
-    let per_job = run.intake.job_bytes() as u64 * count / file.size();
+    let per_job = run.row_sink.job_bytes() as u64 * count / file.size();
     let per_job = per_job.clamp(1, MAX_MEMBERS_PER_JOB) as usize;
     let mut runs =
         parents.iter().flat_map(|it| it.members.chunks(per_job).map(move |run| (it, run)));

@@ -2,21 +2,20 @@
 
 mod members;
 
+use dspack_common::Result;
 use dspack_write::Key;
 
-use super::{Format, Source, Special};
-use crate::Result;
 use crate::arrays::hdf5::{File, is_hdf5};
 use crate::arrays::{MEMBER_KEY, Metadata, Picks, Reading, Slices, Values};
-use crate::context::Context;
-use crate::detect::Fit;
-use crate::input::Input;
-use crate::run::{Division, Run, key_of_last};
+use crate::format::{Fit, Format};
+use crate::io::{Context, Input};
+use crate::run::{Run, ShardStrategy, Source, key_of_last};
 
 pub(super) const FORMAT: Format = Format {
     name: "hdf5",
     about: "{NAME: a slice of that array, ...}, or a member of --group",
-    takes: &[Special::Dataset, Special::Group],
+    options: &["dataset", "group"],
+    shards: |_| ShardStrategy::Counted,
     fit: |sample| Ok(if is_hdf5(sample) { Fit::Plain } else { Fit::No }),
     open: |context| Ok(Box::new(Hdf5 { group: context.options.group.clone() })),
 };
@@ -29,10 +28,6 @@ impl Source for Hdf5 {
     /// Names can repeat from one file to the next.
     fn key(&self) -> Option<Key> {
         self.group.is_some().then(|| key_of_last(MEMBER_KEY))
-    }
-
-    fn division(&self) -> Division {
-        Division::Counted
     }
 
     fn read(&mut self, run: &mut Run) -> Result<()> {

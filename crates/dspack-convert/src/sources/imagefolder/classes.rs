@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::Result;
-use crate::archive::{Files, Step};
-use crate::filter::Filter;
+use dspack_common::Result;
+
+use crate::io::Filter;
+use crate::listing::{Files, Step};
 
 /// The extensions that torchvision takes.
 const EXTENSIONS: [&str; 9] = ["jpg", "jpeg", "png", "ppm", "bmp", "pgm", "tif", "tiff", "webp"];

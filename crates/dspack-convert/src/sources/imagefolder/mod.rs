@@ -6,22 +6,20 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use classes::{Root, is_image};
 use dspack::quote;
+use dspack_common::{Error, Result};
 use dspack_write::{Key, Row};
 
-use super::{Format, Source, Special};
 use crate::archive::walk::Order;
-use crate::archive::{File, Listing, first_names};
-use crate::content::Contents;
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::input::Input;
-use crate::run::{Batch, Division, Run, key_of_last};
-use crate::{Error, Result};
+use crate::format::{Fit, Format, Sample};
+use crate::io::{Context, Input};
+use crate::listing::{File, Listing, first_names};
+use crate::run::{Batch, Contents, Run, ShardStrategy, Source, key_of_last};
 
 pub(super) const FORMAT: Format = Format {
     name: "imagefolder",
     about: "{path, label, data} of an image in its class's folder",
-    takes: &[Special::Classes, Special::Globs, Special::KeepJunk],
+    options: &["classes", "include", "exclude", "keep-junk"],
+    shards: |_| ShardStrategy::Files,
     fit: |sample: &Sample| {
         Ok(if first_names(sample, lie_in_classes) { Fit::Richer } else { Fit::No })
     },
@@ -54,7 +52,7 @@ impl ImageFolder {
         let (mut roots, mut classes) = (Vec::new(), BTreeMap::<_, bool>::new());
         for input in &context.inputs {
             if input.is_pipe() {
-                input.seekable(context)?;
+                input.extent()?;
             }
             let found = listing
                 .with_files(context, input, |files| classes::find(files, &listing.filter))?;
@@ -142,16 +140,12 @@ impl Source for ImageFolder {
         Some(key_of_last("path"))
     }
 
-    fn division(&self) -> Division {
-        Division::Files
-    }
-
     fn takes_file(&self, name: &[u8]) -> bool {
         is_image(name)
     }
 
     fn read(&mut self, run: &mut Run) -> Result<()> {
-        run.intake.add_metadata("classes", |row| {
+        run.row_sink.add_metadata("classes", |row| {
             row.begin_list()?;
             self.classes.iter().for_each(|class| row.raw_text(class));
             row.end()

@@ -1,11 +1,12 @@
 //! Following a JSON Pointer through a streamed document, and keeping what lies beside the way.
 
 use dspack::FieldPath;
+use dspack_common::{Error, Result};
 
 use super::siblings::{MAX_METADATA_BYTES, Siblings};
-use crate::input::{Chunk, Input};
-use crate::syntax::{Container, Dialect, Items, Splitter};
-use crate::{Error, Result};
+use crate::io::Input;
+use crate::text::Chunk;
+use crate::text::syntax::{Container, Dialect, Items, Splitter};
 
 /// How many of the names that exist an error lists.
 const NAMES_SHOWN: usize = 12;

@@ -1,17 +1,15 @@
 //! `json`: the items of one large list or object, streamed.
 
 use dspack::FieldPath;
+use dspack_common::{Error, Result};
 use dspack_write::Key;
 
 use self::document::Document;
 pub(super) use self::siblings::{MAX_METADATA_BYTES, Siblings};
-use super::{Format, Source, Special};
-use crate::context::Context;
-use crate::detect::{Fit, JsonLayout, Sample};
-use crate::input::Input;
-use crate::run::{Job, Run, across_inputs, expect_input_bytes, key_of_last};
-use crate::syntax::{Items, JsonParser};
-use crate::{Error, Result};
+use crate::format::{Fit, Format, JsonLayout, Sample};
+use crate::io::{Context, Input};
+use crate::run::{Job, Run, ShardStrategy, Source, across_inputs, expect_input_bytes, key_of_last};
+use crate::text::syntax::{Items, JsonParser};
 
 mod document;
 mod siblings;
@@ -19,7 +17,8 @@ mod siblings;
 pub(super) const FORMAT: Format = Format {
     name: "json",
     about: "an item of the top list, or {key, value} of the top object",
-    takes: &[Special::JsonPointer],
+    options: &["json-pointer"],
+    shards: |_| ShardStrategy::Whole,
     fit,
     open,
 };
@@ -59,7 +58,7 @@ impl Source for Json {
         let Self { pointer, of_object, first, siblings } = self;
         let (context, of_object, siblings) = (run.context, *of_object, &*siblings);
         expect_input_bytes(context);
-        let open = |input: &Input| {
+        let open = |_, input: &Input| {
             let document =
                 first.take().map_or_else(|| Document::open(input, pointer, siblings), Ok)?;
             if document.is_object() != of_object {
@@ -71,7 +70,7 @@ impl Source for Json {
             }
             Ok(document)
         };
-        let jobs = across_inputs(context, open, |document, len| {
+        let jobs = across_inputs(context, None, open, |document, len| {
             let items = document.next_items(len, siblings)?;
             Ok(items.map(|items| Job::new(items.chunk.text.len(), items.chunk.share, items)))
         });

@@ -2,11 +2,12 @@
 
 use std::sync::Mutex;
 
-use crate::Result;
-use crate::context::lock;
-use crate::input::Chunk;
+use dspack_common::Result;
+
+use crate::io::lock;
 use crate::run::Run;
-use crate::syntax::JsonParser;
+use crate::text::Chunk;
+use crate::text::syntax::JsonParser;
 
 pub(crate) const MAX_METADATA_BYTES: usize = 16 << 20;
 const MAX_METADATA_NAMES: usize = 1024;
@@ -54,7 +55,7 @@ impl Siblings {
             kept.differing,
         );
         kept.values.into_iter().try_for_each(|(name, text)| {
-            run.intake.add_metadata(&name, |row| JsonParser::default().parse(&text, row))
+            run.row_sink.add_metadata(&name, |row| JsonParser::default().parse(&text, row))
         })
     }
 }

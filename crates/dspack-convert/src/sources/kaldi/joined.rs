@@ -4,14 +4,13 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use dspack_common::{Error, Result};
 use dspack_write::Row;
 
 use super::tables::{FEATS, INVERSE_SPEAKERS, Keyed, Table, WAV, split_line, words};
-use crate::context::Context;
-use crate::input::not_utf8;
-use crate::join::{Join, JoinKey, JoinWriter, Record};
+use crate::io::{Context, Join, JoinKey, Record};
 use crate::speech::{Entry, FEATURES};
-use crate::{Error, Result};
+use crate::text::not_utf8;
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -37,13 +36,13 @@ pub(super) struct Matches<'a> {
 impl<'a> Joined<'a> {
     pub fn load(context: &Context, tables: &'a [Table]) -> Result<Self> {
         let size = tables.iter().map(|table| table.input.size()).sum();
-        let (mut writer, mut loaded) = (JoinWriter::new(context, size)?, Vec::new());
+        let (mut join, mut loaded) = (Join::new(context, size)?, Vec::new());
         for table in tables {
-            let start = writer.count();
-            add_lines(context, table, &mut writer)?;
-            loaded.push(Loaded { table, numbers: start..writer.count(), missed: 0.into() });
+            let start = join.count();
+            add_lines(context, table, &mut join)?;
+            loaded.push(Loaded { table, numbers: start..join.count(), missed: 0.into() });
         }
-        Ok(Self { join: writer.finish()?, tables: loaded })
+        Ok(Self { join, tables: loaded })
     }
 
     pub fn matches(&self) -> Matches<'_> {
@@ -70,7 +69,7 @@ impl<'a> Joined<'a> {
     }
 }
 
-fn add_lines(context: &Context, table: &Table, writer: &mut JoinWriter) -> Result<()> {
+fn add_lines(context: &Context, table: &Table, join: &mut Join) -> Result<()> {
     let (mut lines, space) = (table.input.lines()?, table.keyed as u64);
     while let Some(chunk) = lines.next_chunk(CHUNK_BYTES).map_err(|it| table.input.blame(it))? {
         context.options.progress.check()?;
@@ -79,9 +78,9 @@ fn add_lines(context: &Context, table: &Table, writer: &mut JoinWriter) -> Resul
             let (key, value) = split_line(line.text());
             if table.name == INVERSE_SPEAKERS {
                 words(value)
-                    .try_for_each(|it| writer.add(JoinKey::new(space, it), line.number(), key))?;
+                    .try_for_each(|it| join.add(JoinKey::new(space, it), line.number(), key))?;
             } else {
-                writer.add(JoinKey::new(space, key), line.number(), value)?;
+                join.add(JoinKey::new(space, key), line.number(), value)?;
             }
         }
     }

@@ -7,22 +7,20 @@ mod utterance;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use dspack_common::{Error, Result};
 use joined::Joined;
 use tables::{FEATS, SEGMENTS, SPEAKERS, Table, WAV};
 
-use super::{Format, Source, Special};
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::filter::Filter;
-use crate::input::{Input, quoted};
-use crate::run::{Division, Run, key_of_last};
+use crate::format::{Fit, Format, Sample};
+use crate::io::{Context, Filter, Input, quoted};
+use crate::run::{Run, ShardStrategy, Source, key_of_last};
 use crate::speech::{self, Entries, Recordings};
-use crate::{Error, Result};
 
 pub(super) const FORMAT: Format = Format {
     name: "kaldi",
     about: "an utterance of a Kaldi data directory, and its audio",
-    takes: &[Special::Globs, Special::Root, Special::RunCommands],
+    options: &["include", "exclude", "root", "run-commands"],
+    shards: |_| ShardStrategy::Inputs,
     fit,
     open,
 };
@@ -106,10 +104,6 @@ fn open(context: &Context) -> Result<Box<dyn Source>> {
 impl Source for Kaldi {
     fn key(&self) -> Option<dspack_write::Key> {
         Some(key_of_last("utt"))
-    }
-
-    fn division(&self) -> Division {
-        Division::Inputs
     }
 
     fn read(&mut self, run: &mut Run) -> Result<()> {

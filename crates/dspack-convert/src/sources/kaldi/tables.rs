@@ -2,13 +2,12 @@
 
 use std::path::Path;
 
+use dspack_common::{Error, Result};
 use dspack_write::Row;
 
-use crate::content::unreadable;
-use crate::context::Context;
-use crate::filter::{FILTERED, Filter, is_junk};
-use crate::input::{COMPRESSED_EXTENSIONS, Input, quoted};
-use crate::{Error, Result};
+use crate::io::{
+    COMPRESSED_EXTENSIONS, Context, FILTERED, Filter, Input, is_junk, quoted, unreadable,
+};
 
 pub(super) const SEGMENTS: &str = "segments";
 pub(super) const WAV: &str = "wav.scp";
@@ -70,9 +69,7 @@ pub(super) fn list(context: &Context, filter: &Filter, folder: &Path) -> Result<
         match keyed(&name) {
             None => context.leave_out("files of a data directory that are not tables", 1),
             Some(_) if !filter.wants(file_name.as_bytes()) => context.leave_out(FILTERED, 1),
-            Some(keyed) => {
-                tables.push(Table { name, keyed, input: Input::beside(context, &path)? })
-            }
+            Some(keyed) => tables.push(Table { name, keyed, input: context.open_beside(&path)? }),
         }
     }
     let rank = |name: &str| ORDER.iter().position(|it| *it == name).unwrap_or(ORDER.len());

@@ -1,14 +1,13 @@
 //! Making a row of one line of the first table.
 
+use dspack_common::{Error, Result};
 use dspack_write::Row;
 
 use super::joined::Joined;
 use super::tables::{Keyed, SEGMENTS, Table, WAV, parse_seconds, split_line};
-use crate::content::Contents;
-use crate::input::Line;
-use crate::root::Root;
+use crate::run::{Contents, Root};
 use crate::speech::{Recording, Recordings, Segment};
-use crate::{Error, Result};
+use crate::text::Line;
 
 /// What follows the key in `segments`.
 struct Times<'a> {

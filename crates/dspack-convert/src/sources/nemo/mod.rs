@@ -6,24 +6,21 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use dspack::OwnedValue;
+use dspack_common::{Error, Result, wtf8};
 use dspack_write::{Key, Row};
 use shards::Shards;
 
-use super::{Format, Source, Special};
-use crate::content::Contents;
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::input::Input;
-use crate::root::Root;
-use crate::run::{Division, Run, key_of_last};
+use crate::format::{Fit, Format, Sample};
+use crate::io::{Context, Input};
+use crate::run::{Contents, Root, Run, ShardStrategy, Source, key_of_last};
 use crate::speech::{self, Recording, Recordings, Segment};
-use crate::syntax::{Fields, wtf8};
-use crate::{Error, Result};
+use crate::text::syntax::Fields;
 
 pub(super) const FORMAT: Format = Format {
     name: "nemo",
     about: "an entry of a NeMo manifest, and its audio",
-    takes: &[Special::Root],
+    options: &["root"],
+    shards: |_| ShardStrategy::Inputs,
     fit,
     open,
 };
@@ -54,7 +51,7 @@ struct Nemo {
 
 fn open(context: &Context) -> Result<Box<dyn Source>> {
     let manifest_inside = |input: &Input| {
-        let manifest = || Input::beside(context, &input.path().join(TARRED_MANIFEST));
+        let manifest = || context.open_beside(&input.path().join(TARRED_MANIFEST));
         let advise = |error: Error| error.with_hint("name the manifest, not its folder");
         input.is_folder().then(manifest).transpose().map_err(advise)
     };
@@ -72,10 +69,6 @@ fn open(context: &Context) -> Result<Box<dyn Source>> {
 impl Source for Nemo {
     fn key(&self) -> Option<Key> {
         self.key.map(key_of_last)
-    }
-
-    fn division(&self) -> Division {
-        Division::Inputs
     }
 
     fn read(&mut self, run: &mut Run) -> Result<()> {

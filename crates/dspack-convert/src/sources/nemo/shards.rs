@@ -6,13 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use dspack::OwnedValue;
+use dspack_common::Result;
 use memchr::memmem;
 
-use crate::Result;
-use crate::context::{Context, lock};
-use crate::input::Input;
-use crate::root::{Found, Root, above, join};
-use crate::syntax::Fields;
+use crate::io::{Context, lock};
+use crate::run::{Found, Root, above, join};
+use crate::text::syntax::Fields;
 
 /// NeMo writes a manifest shard by shard, so the threads are at only a few at a time.
 const LATEST_KEPT: usize = 16;
@@ -57,7 +56,7 @@ impl<'a> Shards<'a> {
         }
         let name = PathBuf::from(format!("audio_{id}.tar"));
         let path = self.folders.iter().map(|it| join(it, &name)).find(|path| path.is_file());
-        let list = |path: PathBuf| Root::tar(self.context, Input::beside(self.context, &path)?);
+        let list = |path: PathBuf| Root::tar(self.context, self.context.open_beside(&path)?);
         let shard = Shard { id, tar: path.map(list).transpose()?.map(Arc::new) };
         listed.shards.insert(id, shard.clone());
         if !listed.dropped.contains(&id) {

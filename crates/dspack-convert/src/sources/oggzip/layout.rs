@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use dspack_common::{Error, Result};
 use memchr::memmem;
 
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::filter::is_junk;
-use crate::input::{Input, Reader, decode, quoted};
-use crate::syntax::{Discard, JsonParser, python_blank_len};
-use crate::zip::{Archive, Decoders, Kind, Member};
-use crate::{Error, Result};
+use crate::archive::zip::{Archive, Decoders, Kind, Member};
+use crate::format::{Fit, Sample};
+use crate::io::{Context, Input, Limits, Reader, is_junk, quoted};
+use crate::text::decode;
+use crate::text::syntax::{Discard, JsonParser, python_blank_len};
 
 const INDEX_HEAD_BYTES: u64 = 64 << 10;
 /// A ZIP with more text files than this at its top is not searched for a renamed index.
@@ -86,7 +85,8 @@ fn looks_like_index(head: &[u8]) -> bool {
 fn holds_index(file: Reader) -> bool {
     let mut head = Vec::new();
     // What could be read is judged; an error will be met again if the file is used.
-    let _ = decode(file).and_then(|text| text.take(INDEX_HEAD_BYTES).read_to_end(&mut head));
+    let _ = decode(file, None, Limits::default())
+        .and_then(|text| text.take(INDEX_HEAD_BYTES).read_to_end(&mut head));
     looks_like_index(&head)
 }
 
@@ -143,7 +143,7 @@ pub(super) fn find_corpora(context: &Context) -> Result<Vec<Corpus>> {
             replacements.push((source, name));
         } else if input.is_folder() {
             let path = index_beside(input.path()).unwrap_or_default();
-            let index = Input::beside(context, &path).map_err(|error| {
+            let index = context.open_beside(&path).map_err(|error| {
                 error.with_hint(format!("an unzipped OggZip has its index at {}", quoted(&path)))
             })?;
             let name = input.path().file_name().unwrap_or_default().to_string_lossy().into();

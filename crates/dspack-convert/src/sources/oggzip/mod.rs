@@ -6,24 +6,22 @@ mod layout;
 use std::sync::Arc;
 
 use dspack::FieldPath;
+use dspack_common::{Error, Result};
 use dspack_write::{Key, Row};
 use layout::{Corpus, IndexAt};
 
-use super::{Format, Source};
-use crate::content::Contents;
-use crate::context::Context;
-use crate::embed::file_name;
-use crate::input::{Buffer, Input};
-use crate::root::Root;
-use crate::run::{Division, Job, Run, key_of_last};
-use crate::syntax::{Dialect, Items, Splitter, parse_python};
-use crate::zip::{Archive, Decoders, Index};
-use crate::{Error, Result};
+use crate::archive::zip::{Archive, Decoders, Index};
+use crate::format::Format;
+use crate::io::{Context, Input};
+use crate::run::{Contents, Job, Root, Run, ShardStrategy, Source, file_name, key_of_last};
+use crate::text::Buffer;
+use crate::text::syntax::{Dialect, Items, Splitter, parse_python};
 
 pub(super) const FORMAT: Format = Format {
     name: "oggzip",
     about: "an entry of a RETURNN OggZip's index, and its audio",
-    takes: &[],
+    options: &[],
+    shards: |_| ShardStrategy::Inputs,
     fit: layout::fit,
     open: |context| Ok(Box::new(OggZip { corpora: layout::find_corpora(context)? })),
 };
@@ -39,10 +37,6 @@ pub(super) fn key() -> Key {
 impl Source for OggZip {
     fn key(&self) -> Option<Key> {
         Some(key())
-    }
-
-    fn division(&self) -> Division {
-        Division::Inputs
     }
 
     fn read(&mut self, run: &mut Run) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use dspack::quote;
+use dspack_common::{Error, Result};
 use parquet::arrow::arrow_reader::RowGroups;
 use parquet::column::page::{Page, PageIterator, PageMetadata, PageReader};
 use parquet::errors::ParquetError;
@@ -11,8 +12,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, RowGroupMeta
 use super::footer::File;
 use super::pages::Pages;
 use crate::columnar::decoding;
-use crate::context::lock;
-use crate::{Error, Result};
+use crate::io::lock;
 
 /// The columns of a row group, as the library asks for them.
 pub(super) struct Chunks {

@@ -2,14 +2,13 @@
 
 use std::io;
 
+use dspack_common::{Error, Result};
 use parquet::basic::Type;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
 use super::thrift::{BINARY, INT32, INT64, LIST, STRUCT, Thrift};
-use crate::columnar::{Extent, Part, damaged, decoding, undecodable};
-use crate::context::Context;
-use crate::limits::{Limits, VALUE_BYTES};
-use crate::{Error, Result};
+use crate::columnar::{TableFile, decoding};
+use crate::io::{Context, Extent, Limits, VALUE_BYTES, damaged, undecodable};
 
 /// The library recurses through the schema with no limit. A list takes two of these levels.
 const MAX_SCHEMA_DEPTH: usize = 128;
@@ -20,7 +19,7 @@ pub(super) struct File {
 }
 
 impl File {
-    pub fn open(context: &Context, part: &Part) -> Result<Self> {
+    pub fn open(context: &Context, part: &TableFile) -> Result<Self> {
         let extent = part.open(context)?;
         let footer = stripped_footer(&footer(&extent)?.to_vec()?).map_err(undecodable)?;
         if depth(&footer).map_err(undecodable)? > MAX_SCHEMA_DEPTH {

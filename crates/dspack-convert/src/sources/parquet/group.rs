@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use dspack_common::Result;
 use parquet::arrow::FieldLevels;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::basic::{ConvertedType, Type};
@@ -10,8 +11,8 @@ use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
 use super::chunks::{Chunks, in_column};
 use super::footer::{File, value_width};
 use super::headers::Headers;
-use crate::Result;
-use crate::columnar::{Columns, Piece, damaged};
+use crate::columnar::{Columns, Piece};
+use crate::io::damaged;
 
 /// A row group of up to this many times a job's size is one job, and is decoded on its thread.
 const SMALL_GROUP_JOBS: f64 = 4.0;

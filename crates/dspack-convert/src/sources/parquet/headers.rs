@@ -2,12 +2,12 @@
 
 use std::io;
 
+use dspack_common::Result;
 use parquet::basic::{Compression, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::thrift::{INT32, STRUCT, Thrift, malformed};
-use crate::Result;
-use crate::columnar::{Extent, damaged, undecodable};
+use crate::io::{Extent, damaged, undecodable};
 
 const DATA_PAGE: i64 = 0;
 const INDEX_PAGE: i64 = 1;

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use dspack::quote;
+use dspack_common::{Error, Result};
 use parquet::basic::Type;
 use parquet::column::reader::ColumnReaderImpl;
 use parquet::data_type::{Int96, Int96Type};
@@ -12,9 +13,8 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::chunks::Chunks;
 use super::footer::File;
-use crate::columnar::Part;
-use crate::context::Context;
-use crate::{Error, Result};
+use crate::columnar::TableFile;
+use crate::io::Context;
 
 const BATCH_ROWS: usize = 4096;
 
@@ -37,7 +37,10 @@ pub(super) fn is_used(file: &File) -> bool {
 
 /// The paths of the columns that must be read as microseconds. All parts are looked at, so that a
 /// column gets one type.
-pub(super) fn columns_beyond_nanoseconds(context: &Context, parts: &[Part]) -> Result<Vec<String>> {
+pub(super) fn columns_beyond_nanoseconds(
+    context: &Context,
+    parts: &[TableFile],
+) -> Result<Vec<String>> {
     let mut all = Vec::<Observed>::new();
     for part in parts {
         // A file that cannot be read fails when its turn comes, under its own name.

@@ -19,21 +19,24 @@ use arrow_data::ArrayData;
 use arrow_schema::Schema;
 use dspack::FieldPath;
 use dspack_arrow::types::leaves;
+use dspack_common::Result;
 use footer::File;
 use group::RowGroup;
 use parquet::arrow::FieldLevels;
 use parquet::column::page::Page;
 
-use super::{Format, Source, Special};
-use crate::Result;
 use crate::columnar::kept::MOST_DICTIONARY_BYTES;
 use crate::columnar::{self, PARQUET, Piece, Table};
-use crate::context::Context;
+use crate::format::Format;
+use crate::io::Context;
+use crate::run::ShardStrategy;
+use crate::run::Source;
 
 pub(super) const FORMAT: Format = Format {
     name: "parquet",
     about: "a record of the table",
-    takes: &[Special::Globs],
+    options: &["include", "exclude"],
+    shards: |_| ShardStrategy::Counted,
     fit: |sample| PARQUET.fit(sample),
     open,
 };

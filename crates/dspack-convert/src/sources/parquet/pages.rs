@@ -5,19 +5,19 @@ use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;
 
 use bytes::Bytes;
+use dspack_common::{Error, Result};
 use parquet::basic::Encoding;
 use parquet::column::page::Page;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 use parquet::file::serialized_reader::SerializedPageReader;
-use rawzip::{FileReader, RangeReader};
 
 use super::footer::File;
 use super::headers::{Header, Headers};
 use super::thrift::varint;
-use crate::columnar::{Extent, damaged, decoding, undecodable};
-use crate::{Error, Result};
+use crate::columnar::decoding;
+use crate::io::{Extent, damaged, undecodable};
 
 const LARGE_PAGE_BYTES: u64 = 64 << 20;
 
@@ -160,7 +160,7 @@ impl Length for Extent {
 }
 
 impl ChunkReader for Extent {
-    type T = BufReader<RangeReader<Arc<FileReader>>>;
+    type T = BufReader<Self>;
 
     fn get_read(&self, start: u64) -> Result<Self::T, ParquetError> {
         Ok(self.from(start).map_err(io::Error::from)?.reader(256))

@@ -8,6 +8,7 @@ use arrow_schema::{DataType, Field, Fields, Schema, TimeUnit};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use dspack_arrow::types::{children, decoded, is_binary, is_text, items, leaves, rewrite};
+use dspack_common::Result;
 use parquet::arrow::{
     ARROW_SCHEMA_META_KEY, FieldLevels, ProjectionMask, parquet_to_arrow_field_levels,
     parquet_to_arrow_schema,
@@ -17,9 +18,8 @@ use parquet::errors::ParquetError;
 use parquet::schema::types::{ColumnDescriptor, SchemaDescriptor, Type, TypePtr};
 
 use super::footer::File;
-use crate::Result;
 use crate::columnar::decoding;
-use crate::context::Context;
+use crate::io::Context;
 
 /// The schema, and the plan by which the library decodes it. The INT96 columns at the paths
 /// `far_times` are microseconds.

@@ -3,11 +3,11 @@
 //! It is kept as the metadata `data_keys` and `labels`, from which `dspack.returnn` reads it.
 
 use dspack::OwnedValue;
+use dspack_common::{Error, Result};
 
 use super::{Part, field_of, malformed};
 use crate::arrays::{Array, in_array, shape_text};
 use crate::run::Run;
-use crate::{Error, Result};
 
 pub(super) struct DataKey<'a> {
     pub field: String,
@@ -117,7 +117,9 @@ impl Descriptions {
             known.frames += new.frames;
         }
         if differ {
-            part.reading.warn_once("the files differ in their data keys, and so do the rows");
+            part.reading
+                .context
+                .warn_once("the files differ in their data keys, and so do the rows");
         }
         self.inputs += 1;
 
@@ -170,7 +172,7 @@ impl Descriptions {
         let keys = OwnedValue::object(self.keys.iter().map(|key| (&*key.name, described(key))));
         let labels = self.labels.into_iter().map(|(name, labels)| (name.into(), labels));
         [("data_keys", keys), ("labels", OwnedValue::Object(labels.collect()))].iter().try_for_each(
-            |(name, value)| Ok(run.intake.add_metadata(name, |row| row.owned(value))?),
+            |(name, value)| Ok(run.row_sink.add_metadata(name, |row| row.owned(value))?),
         )
     }
 }

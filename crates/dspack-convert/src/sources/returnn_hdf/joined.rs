@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use dspack_common::Result;
 use dspack_write::Row;
 
 use super::data_keys::{self, DataKey, Descriptions};
 use super::{Part, TAG, malformed, tag_text};
-use crate::Result;
 use crate::arrays::{Array, Window, in_array, shape_text, share_of};
 use crate::run::{Job, Run};
 
@@ -127,7 +127,7 @@ pub(super) fn add(run: &mut Run, part: &Part, descriptions: &mut Descriptions) -
         first_held: 0,
         offsets,
     };
-    let goal = run.intake.job_bytes();
+    let goal = run.row_sink.job_bytes();
     let wanted = run.scope.rows(part.source, count);
     // All lengths are read, since the metadata counts the frames of the whole file.
     let next_job = |_| loop {

@@ -4,21 +4,20 @@ mod data_keys;
 mod joined;
 mod next_gen;
 
+use dspack_common::{Error, Result};
 use dspack_write::Key;
 
-use super::{Format, Source};
 use crate::arrays::hdf5::{File, Members, is_hdf5};
 use crate::arrays::{Array, Metadata, Reading, Values, in_array};
-use crate::context::Context;
-use crate::detect::{Fit, Sample};
-use crate::input::Input;
-use crate::run::{Division, Run, key_of_last};
-use crate::{Error, Result};
+use crate::format::{Fit, Format, Sample};
+use crate::io::{Context, Input};
+use crate::run::{Run, ShardStrategy, Source, key_of_last};
 
 pub(super) const FORMAT: Format = Format {
     name: "returnn-hdf",
     about: "{seq_tag, DATA_KEY: the sequence's array, ...}",
-    takes: &[],
+    options: &[],
+    shards: |_| ShardStrategy::Counted,
     fit,
     open: |_| Ok(Box::new(ReturnnHdf)),
 };
@@ -119,10 +118,6 @@ fn field_of(key: &str) -> String {
 impl Source for ReturnnHdf {
     fn key(&self) -> Option<Key> {
         Some(key_of_last(TAG))
-    }
-
-    fn division(&self) -> Division {
-        Division::Counted
     }
 
     fn read(&mut self, run: &mut Run) -> Result<()> {

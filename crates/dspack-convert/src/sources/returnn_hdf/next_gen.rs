@@ -1,10 +1,10 @@
 //! `NextGenHDFDataset`'s layout: each sequence of each stream is an array of its own, at
 //! `streams/KEY/data/TAG`.
 
+use dspack_common::Result;
 use dspack_write::Row;
 
 use super::{Part, TAG, field_of, malformed, tag_text};
-use crate::Result;
 use crate::arrays::hdf5::{Members, Object};
 use crate::arrays::{Metadata, in_array, of_one_row, share_of};
 use crate::run::{Job, Run};
@@ -45,7 +45,7 @@ pub(super) fn add(run: &mut Run, part: &Part, metadata: &mut Metadata) -> Result
         run.context.leave_out("arrays of sequences that `seq_names` does not list", unlisted);
         streams.push(stream);
     }
-    let per_job = run.intake.job_bytes() as u64 * count / file.size();
+    let per_job = run.row_sink.job_bytes() as u64 * count / file.size();
     let wanted = run.scope.rows(part.source, count);
     let (per_job, mut next) = (per_job.clamp(1, MAX_SEQUENCES_PER_JOB), wanted.start);
     let next_job = |_| {

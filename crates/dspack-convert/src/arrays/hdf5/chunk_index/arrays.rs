@@ -3,6 +3,7 @@
 //! Each block is a head, its entries and a checksum. A large one is cut into pages with checksums
 //! of their own, and a bitmap says which of them have been written.
 
+use dspack_common::Result;
 use rust_hdf5::format::UNDEF_ADDR;
 use rust_hdf5::format::chunk_index::extensible_array::{
     EaDblkPath, EaGeometry, EaLoc, ExtensibleArrayDataBlock, ExtensibleArrayHeader,
@@ -10,7 +11,6 @@ use rust_hdf5::format::chunk_index::extensible_array::{
 use rust_hdf5::format::chunk_index::fixed_array::FixedArrayHeader;
 
 use super::{ChunkIndex, Entry};
-use crate::Result;
 use crate::arrays::hdf5::{File, damaged, decode, integer, part};
 
 const CHECKSUM: u64 = 4;
@@ -63,7 +63,8 @@ pub(super) struct Fixed {
 
 impl Fixed {
     pub fn read(file: &File, address: u64) -> Result<Self> {
-        let bytes = file.blob.to_vec(address, FixedArrayHeader::disk_size(&file.widths) as u64)?;
+        let bytes =
+            file.extent.bytes_at(address, FixedArrayHeader::disk_size(&file.widths) as u64)?;
         decode(|| {
             let header = FixedArrayHeader::decode(&bytes, &file.widths)?;
             Ok(Self { per_page: header.is_paged().then(|| header.dblk_page_nelmts()), header })
@@ -99,7 +100,7 @@ pub(super) struct Extensible {
 impl Extensible {
     pub fn read(file: &File, address: u64) -> Result<Self> {
         let len = ExtensibleArrayHeader::disk_size(&file.widths);
-        let bytes = file.blob.to_vec(address, len as u64)?;
+        let bytes = file.extent.bytes_at(address, len as u64)?;
         decode(|| {
             let header = ExtensibleArrayHeader::decode(&bytes, &file.widths)?;
             let geometry = EaGeometry::new(

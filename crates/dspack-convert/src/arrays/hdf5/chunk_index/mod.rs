@@ -6,6 +6,7 @@ mod trees;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use dspack_common::Result;
 use rust_hdf5::FilterPipeline;
 use rust_hdf5::format::UNDEF_ADDR;
 use rust_hdf5::format::btree_v1::ChunkBTreeV1Node;
@@ -16,9 +17,8 @@ use rust_hdf5::format::messages::filter::{self, reverse_filters_masked_into};
 
 use self::arrays::{Extensible, Fixed};
 use super::{File, damaged, decode, integer, unsupported};
-use crate::Result;
 use crate::arrays::grid::{Chunk, Chunks};
-use crate::context::lock;
+use crate::io::lock;
 
 /// Chunks are sought in the order of the index, so a few blocks of it are enough to keep.
 const BLOCKS_KEPT: usize = 32;
@@ -128,7 +128,7 @@ impl<'a> ChunkIndex<'a> {
             }
             Some(ChunkIndexType::BTreeV2) => {
                 let header =
-                    file.blob.to_vec(address, Bt2Header::disk_size(&file.widths) as u64)?;
+                    file.extent.bytes_at(address, Bt2Header::disk_size(&file.widths) as u64)?;
                 Kind::Tree(decode(|| Bt2Header::decode(&header, &file.widths))?)
             }
         };

@@ -2,12 +2,12 @@
 
 use std::cmp::Ordering;
 
+use dspack_common::Result;
 use rust_hdf5::format::btree_v1::ChunkBTreeV1Node;
 use rust_hdf5::format::chunk_index::btree_v2::{Bt2Header, find_record};
 use rust_hdf5::format::{BlockReader, FormatError, FormatResult};
 
 use super::{ChunkIndex, Entry};
-use crate::Result;
 use crate::arrays::element::little_endian;
 use crate::arrays::hdf5::{damaged, decode, integer, part};
 
@@ -37,10 +37,12 @@ impl ChunkIndex<'_> {
 
     /// It has no checksum, and a damaged key would pass for a chunk that was never written.
     fn old_node(&self, address: u64) -> Result<ChunkBTreeV1Node> {
-        let (blob, width, rank) = (&self.file.blob, self.file.address_width(), self.shape.len());
-        let count = integer(&blob.to_vec(address, 8)?, 6, 2)? as usize;
+        let (extent, width, rank) =
+            (&self.file.extent, self.file.address_width(), self.shape.len());
+        let count = integer(&extent.bytes_at(address, 8)?, 6, 2)? as usize;
         let key = 8 + 8 * (rank + 1);
-        let bytes = blob.to_vec(address, (8 + 2 * width + count * (key + width) + key) as u64)?;
+        let bytes =
+            extent.bytes_at(address, (8 + 2 * width + count * (key + width) + key) as u64)?;
         let node = decode(|| ChunkBTreeV1Node::decode(&bytes, width, rank, u16::MAX))?;
         let is_aligned = |offsets: &[u64]| {
             offsets.iter().zip(&self.chunk_shape).all(|(offset, &len)| offset.is_multiple_of(len))
@@ -72,7 +74,7 @@ impl ChunkIndex<'_> {
 
 impl BlockReader for &ChunkIndex<'_> {
     fn read_block(&mut self, offset: u64, len: u64) -> FormatResult<Vec<u8>> {
-        let block = self.blocks.get((offset, len), || self.file.blob.up_to(offset, len));
+        let block = self.blocks.get((offset, len), || self.file.extent.up_to(offset, len));
         block.map(|it| it.to_vec()).map_err(|error| FormatError::InvalidData(error.to_string()))
     }
 }

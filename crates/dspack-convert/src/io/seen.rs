@@ -1,0 +1,87 @@
+//! The size and times of every file that a conversion has read, so that a later run notices a change.
+
+use std::fs::{self, Metadata};
+use std::io::{BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use dspack_common::{Error, Progress, Result, wtf8};
+
+use super::{Stamp, lock, quoted};
+
+/// Entries that are not in the work folder yet: a stamp, a [`status_time`], a path's length, and the path.
+pub(crate) struct Seen(Option<Mutex<Vec<u8>>>);
+
+/// When the file was last written, replaced, linked or given other rights. No program can set it back.
+fn status_time(metadata: &Metadata) -> [u8; 8] {
+    #[cfg(unix)]
+    let time = {
+        use std::os::unix::fs::MetadataExt;
+        metadata.ctime().wrapping_mul(1_000_000_000).wrapping_add(metadata.ctime_nsec())
+    };
+    #[cfg(windows)]
+    let time = std::os::windows::fs::MetadataExt::creation_time(metadata);
+    time.to_le_bytes()
+}
+
+impl Seen {
+    pub fn new(is_kept: bool) -> Self {
+        Self(is_kept.then(Mutex::default))
+    }
+
+    pub fn is_kept(&self) -> bool {
+        self.0.is_some()
+    }
+
+    /// `metadata` must be from before the file was read.
+    pub fn add(&self, path: &Path, metadata: &Metadata) {
+        if let Some(entries) = self.0.as_ref().filter(|_| metadata.is_file()) {
+            let (path, mut entries) = (wtf8::from_os(path.as_os_str()), lock(entries));
+            entries.extend(Stamp::of(metadata).0.as_flattened());
+            entries.extend(status_time(metadata));
+            entries.extend((path.len() as u64).to_le_bytes());
+            entries.extend_from_slice(&path);
+        }
+    }
+
+    pub fn add_path(&self, path: &Path) {
+        if let Some(Ok(metadata)) = self.0.as_ref().map(|_| fs::metadata(path)) {
+            self.add(path, &metadata);
+        }
+    }
+
+    pub fn waiting_bytes(&self) -> usize {
+        self.0.as_ref().map_or(0, |entries| lock(entries).len())
+    }
+
+    pub fn take(&self) -> Vec<u8> {
+        self.0.as_ref().map_or_else(Vec::new, |entries| std::mem::take(&mut lock(entries)))
+    }
+}
+
+/// Fails at the first file in `entries` with another [`Stamp`]. Gives the first with another
+/// [`status_time`], which may or may not hold other bytes.
+pub(crate) fn check_seen(entries: impl Read, progress: &Progress) -> Result<Option<PathBuf>> {
+    let mut entries = BufReader::new(entries);
+    let mut head = [[0; 8]; 4];
+    let mut touched = None;
+    while entries.read_exact(head.as_flattened_mut()).is_ok() {
+        progress.check()?;
+        let [size, time, status, len] = head;
+        let mut path = Vec::new();
+        entries.by_ref().take(u64::from_le_bytes(len)).read_to_end(&mut path)?;
+        let path = wtf8::to_path(&path);
+        let metadata = fs::metadata(&path).ok().filter(|it| Stamp::of(it).0 == [size, time]);
+        if status_time(&metadata.ok_or_else(|| cannot_resume(&quoted(&path)))?) != status {
+            touched.get_or_insert_with(|| path.to_path_buf());
+        }
+    }
+    Ok(touched)
+}
+
+pub(crate) const START_OVER: &str = "leave out `--resume` to start again from the first row";
+
+pub(crate) fn cannot_resume(what: &str) -> Error {
+    Error::data(format!("cannot resume: {what} has changed since the checkpoint was made"))
+        .with_hint(format!("make it as it was, or {START_OVER}"))
+}

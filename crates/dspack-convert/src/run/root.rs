@@ -1,0 +1,214 @@
+//! Finding the file that a name in a row stands for, in folders, a ZIP or a tar.
+
+use std::fs::{self, Metadata};
+use std::io::ErrorKind::{NotADirectory, NotFound};
+use std::io::Read;
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+
+use dspack_common::{Error, Result, wtf8};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::archive::tar::{for_each_file, is_tar};
+use crate::archive::zip::{Archive, Index, Member};
+use crate::io::{Context, Input, decompress, folder_of, quoted, unreadable};
+
+pub(crate) struct Root {
+    place: Place,
+    /// What to do about a name that is not there.
+    hint: &'static str,
+}
+
+enum Place {
+    /// They are tried in turn. `confined` refuses names that lead out of them.
+    Folders { paths: Vec<PathBuf>, confined: bool },
+    /// A name is tried with `prefix` in front of it, then without.
+    Zip { archive: Archive, index: Index, prefix: String },
+    /// `members` is sorted by the hash of the tidied name. The tar is opened for each read.
+    Tar { input: Input, members: Vec<(u128, Range<u64>)> },
+}
+
+pub(crate) enum Found<'a> {
+    File(PathBuf, Metadata),
+    Member(&'a Archive, &'a Member),
+    InTar(&'a Input, Range<u64>),
+}
+
+impl Found<'_> {
+    /// Tells it from every other file, also from those that other roots find under `name`.
+    pub fn identity(&self, name: &[u8]) -> u128 {
+        let (whole, part) = match self {
+            Self::File(path, _) => {
+                // Only the system knows where `..` leads after a link.
+                let leads_up = path.components().any(|part| part == Component::ParentDir);
+                let full =
+                    if leads_up { fs::canonicalize(path) } else { std::path::absolute(path) };
+                ("", tidy(full.as_ref().unwrap_or(path).as_os_str().as_encoded_bytes()))
+            }
+            Self::Member(archive, _) => (archive.label(), name.into()),
+            Self::InTar(tar, range) => (tar.name(), range.start.to_le_bytes().into()),
+        };
+        xxh3_128(&[whole.as_bytes(), &part].join(&0))
+    }
+}
+
+const USE_ROOT: &str = "say with `--root` which folder, ZIP or tar the names start from";
+const USE_NO_EMBED: &str = "keep only the index with `--no-embed`";
+
+impl Root {
+    pub fn folder(path: &Path) -> Self {
+        Self::folders([path.into()])
+    }
+
+    /// Takes a name from the first folder that has it.
+    pub fn folders(candidates: impl IntoIterator<Item = PathBuf>) -> Self {
+        let mut paths = Vec::new();
+        for path in candidates {
+            if paths.is_empty() || (!paths.contains(&path) && path.is_dir()) {
+                paths.push(path);
+            }
+        }
+        Self { place: Place::Folders { paths, confined: false }, hint: USE_ROOT }
+    }
+
+    /// What `--root` names.
+    pub fn open(context: &Context, path: &Path) -> Result<Self> {
+        if path.is_dir() {
+            return Ok(Self::folder(path));
+        }
+        let input = context.open_beside(path)?;
+        // A compressed tar is recognised too, so that it gets the right refusal.
+        let mut head = Vec::new();
+        let read = decompress(input.peek()?, context.limits)?.take(512).read_to_end(&mut head);
+        read.map_err(|error| input.blame(error))?;
+        if is_tar(&head) {
+            return Self::tar(context, input);
+        }
+        let archive = Archive::open(context, &input)?;
+        let index = Index::build(&archive)?;
+        Ok(Self { place: Place::Zip { archive, index, prefix: String::new() }, hint: USE_ROOT })
+    }
+
+    /// The files of a plain tar, at 32 bytes for each. The last of a name counts.
+    pub fn tar(context: &Context, input: Input) -> Result<Self> {
+        let mut members = Vec::new();
+        for_each_file(context, &input, |name, extent| {
+            members.push((xxh3_128(&tidy(name)), extent))
+        })?;
+        members.reverse();
+        members.sort_by_key(|&(hash, _)| hash);
+        members.dedup_by_key(|&mut (hash, _)| hash);
+        members.shrink_to_fit();
+        Ok(Self { place: Place::Tar { input, members }, hint: USE_ROOT })
+    }
+
+    /// The folder that belongs to a source's index.
+    pub fn own_folder(path: &Path, confined: bool) -> Self {
+        Self { place: Place::Folders { paths: vec![path.into()], confined }, hint: USE_NO_EMBED }
+    }
+
+    /// The archive that belongs to a source's index.
+    pub fn own_zip(archive: Archive, index: Index, prefix: String) -> Self {
+        Self { place: Place::Zip { archive, index, prefix }, hint: USE_NO_EMBED }
+    }
+
+    pub fn zip_index(&self) -> Option<&Index> {
+        if let Place::Zip { index, .. } = &self.place { Some(index) } else { None }
+    }
+
+    /// `name` is in WTF-8. Where it is not found as written, its backslashes count as slashes.
+    pub fn find(&self, name: &[u8]) -> Result<Found<'_>> {
+        if name.is_empty() {
+            return Err(Error::row("the file's name is empty"));
+        }
+        if let Some(found) = self.find_exactly(name)? {
+            return Ok(found);
+        }
+        if name.contains(&b'\\') {
+            let slashed: Vec<_> = name.iter().map(|&c| if c == b'\\' { b'/' } else { c }).collect();
+            if let Some(found) = self.find_exactly(&slashed)? {
+                return Ok(found);
+            }
+        }
+        Err(self.not_found(name))
+    }
+
+    #[cold]
+    fn not_found(&self, name: &[u8]) -> Error {
+        let (path, shown) = (wtf8::to_path(name), String::from_utf8_lossy(name));
+        if shown.contains("://") {
+            return Error::row(format!("`{shown}` is a URL, and those are never fetched"))
+                .with_hint("download the files and name them by their paths");
+        }
+        let cause = match &self.place {
+            Place::Folders { paths, .. } if paths.len() == 1 || path.has_root() => {
+                format!("there is no file {}", quoted(&join(&paths[0], &path)))
+            }
+            Place::Folders { paths, .. } => {
+                let tried: Vec<_> = paths.iter().map(|folder| quoted(folder)).collect();
+                format!("there is no file `{shown}` in {}", tried.join(" or "))
+            }
+            Place::Zip { archive, prefix, .. } => {
+                format!("{} has no member `{prefix}{shown}`", archive.label())
+            }
+            Place::Tar { input, .. } => format!("{} has no member `{shown}`", input.label()),
+        };
+        Error::row(cause).with_hint(self.hint)
+    }
+
+    fn find_exactly(&self, name: &[u8]) -> Result<Option<Found<'_>>> {
+        match &self.place {
+            Place::Folders { paths, confined } => {
+                let name = wtf8::to_path(name);
+                if *confined && !stays_inside(&name) {
+                    let cause = format!("{} leads outside {}", quoted(&name), quoted(&paths[0]));
+                    return Err(
+                        Error::row(cause).with_hint("allow it by naming the format with `--from`")
+                    );
+                }
+                for path in paths.iter().map(|folder| join(folder, &name)) {
+                    match fs::metadata(&path) {
+                        Ok(metadata) => return Ok(Some(Found::File(path, metadata))),
+                        Err(error) if matches!(error.kind(), NotFound | NotADirectory) => {}
+                        Err(error) => return Err(unreadable(error, &path)),
+                    }
+                }
+                Ok(None)
+            }
+            Place::Tar { input, members } => {
+                let found = members.binary_search_by_key(&xxh3_128(&tidy(name)), |&(hash, _)| hash);
+                Ok(found.ok().map(|number| Found::InTar(input, members[number].1.clone())))
+            }
+            Place::Zip { archive, index, prefix } => {
+                let find = |name: &[u8]| {
+                    index.find(&[prefix.as_bytes(), name].concat()).or_else(|| index.find(name))
+                };
+                let member = find(name).or_else(|| find(&tidy(name)));
+                Ok(member.map(|member| Found::Member(archive, member)))
+            }
+        }
+    }
+}
+
+/// The folder that holds `folder`.
+pub(crate) fn above(folder: &Path) -> PathBuf {
+    match folder.components().next_back() {
+        Some(Component::Normal(_)) => folder_of(folder).into(),
+        _ => join(folder, Path::new("..")),
+    }
+}
+
+/// Keeps `./` out of messages.
+pub(crate) fn join(folder: &Path, name: &Path) -> PathBuf {
+    if folder == Path::new(".") { name.into() } else { folder.join(name) }
+}
+
+fn stays_inside(name: &Path) -> bool {
+    name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+/// Drops the parts of a path that archivers drop: `./`, and slashes that separate nothing.
+fn tidy(name: &[u8]) -> Vec<u8> {
+    let parts = name.split(|&c| c == b'/').filter(|part| !matches!(*part, b"" | b"."));
+    parts.collect::<Vec<_>>().join(&b'/')
+}
