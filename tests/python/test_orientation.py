@@ -203,6 +203,8 @@ def test_a_stated_size_that_fits_only_the_stored_picture_keeps_it_so(source, tmp
         for row, image in enumerate(expected):
             found = data.attributes(row, "data")
             assert (found["width"], found["height"]) == image.size
+            assert_close(decode_image(data.read(row, "data")), image)
+            assert_close(decode_image(data.view(row, "data")), image)
     assert [row["data"] for row in pack] == [(tmp_path / f"{n}.jpg").read_bytes() for n in range(6)]
     [batch] = Loader(alone, len(pack))
     for data, image in zip(batch["data"], expected, strict=True):

@@ -259,7 +259,7 @@ def decode_image(
     import numpy
 
     image = _merged(_PLAIN_IMAGE, options, keywords)
-    if isinstance(data, AsStored):
+    if isinstance(data.obj if isinstance(data, memoryview) else data, AsStored):
         image = dataclasses.replace(image, exif=False)
     seed = _seed(seed, image.random_resized_crop or image.flip)
     values, size, source_size, crop, flipped = _native.decode_image(_file(data), image, seed)

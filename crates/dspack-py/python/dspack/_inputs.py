@@ -151,11 +151,11 @@ class Recorder:
                 self.files[path] = observe_file(absolute, self.files[path])
         for source, names in list(self.names.items()):
             absolute = os.path.normpath(os.path.join(self.folder, source.path))
+            is_status = source.kind in ("stat", "mtime")
             if names and not os.path.exists(absolute):
                 del self.names[source]
-            elif source.kind in ("stat", "mtime"):
-                if absolute in self._written or os.path.isdir(absolute):
-                    self.names[source] = find_names(Input(source.kind, absolute))
+            elif is_status and (absolute in self._written or os.path.isdir(absolute)):
+                self.names[source] = find_names(Input(source.kind, absolute))
 
     def on_event(self, event: str, arguments: tuple[Any, ...], caller: str) -> None:
         if event in _UNSEEN_EVENTS:

@@ -12,6 +12,7 @@ from ._keys import ByKey, Key, KeyTable
 from ._mapped import Mapped
 from ._picking import checked_seed, packed_indices, split_size
 from ._store import Store, can_send
+from ._values import AsStored
 
 _REPR_FIELDS = 12
 _REPR_TYPE_LENGTH = 60
@@ -98,13 +99,14 @@ class View(_native.Rows, Sequence[Any]):
         It is read-only, and has passed its checksum. A null or absent field gives None,
         and a segment its `Segment`.
         """
-        found = self._borrow(index, field_path(field))
+        path = field_path(field)
+        found = self._borrow(index, path)
         if not isinstance(found, tuple):
             return found
         lent, dtype, shape = found
         data = memoryview(lent)
         if dtype is None:
-            return data
+            return memoryview(AsStored(data)) if self._is_kept_as_stored(index, path) else data
         if dtype in ("bfloat16", "int128"):
             raise ValueError(f"NumPy has no {dtype}, so there is no view; read the row")
         import numpy
@@ -122,7 +124,14 @@ class View(_native.Rows, Sequence[Any]):
 
         The bytes of a segment are those of its `wav()`.
         """
-        return self._read(index, field_path(field), slice(start, stop))
+        path = field_path(field)
+        found = self._read(index, path, slice(start, stop))
+        is_whole_file = type(found) is bytes and not start and stop is None
+        return AsStored(found) if is_whole_file and self._is_kept_as_stored(index, path) else found
+
+    def _is_kept_as_stored(self, index: SupportsIndex, path: tuple[str, ...]) -> bool:
+        """Whether it is a picture that its EXIF orientation is not to turn."""
+        return ("orientation", 1) in self._attributes(index, path)
 
     def attributes(self, index: SupportsIndex, field: Field = ()) -> dict[str, int]:
         """What a payload's header said: "channels", "frames" and "sample_rate" for audio."""
