@@ -109,9 +109,9 @@ pub(crate) enum Fault {
     Failed(Error),
 }
 
-pub(crate) type Step<T = ()> = Result<T, Fault>;
+pub(crate) type TaskResult<T = ()> = Result<T, Fault>;
 
-pub(crate) fn misfit<T>(reason: impl Into<String>) -> Step<T> {
+pub(crate) fn misfit<T>(reason: impl Into<String>) -> TaskResult<T> {
     Err(Fault::Misfit(reason.into()))
 }
 
@@ -130,7 +130,7 @@ impl Fault {
         }
     }
 
-    /// Lays a misfit at the door of a row and a field.
+    /// Turns a misfit into an [`Error::Row`] that names the row and the field.
     #[cold]
     pub(crate) fn blame(self, pack: &Pack, pick: Pick, field: &FieldPath) -> Self {
         let Self::Misfit(reason) = self else { return self.about(field) };
@@ -157,7 +157,8 @@ fn owned_key(key: Key<'_>) -> Option<OwnedValue> {
     }
 }
 
-/// Damage is the row's. A failing disk is not: skipping it would drain a whole epoch.
+/// Damage makes a bad row, which may be skipped. An I/O error does not, or a failing disk would skip
+/// a whole epoch.
 impl From<dspack::Error> for Fault {
     #[cold]
     fn from(error: dspack::Error) -> Self {

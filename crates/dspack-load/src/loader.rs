@@ -11,7 +11,7 @@ use crate::plan::Plan;
 use crate::queue::Queue;
 use crate::{Batch, Error, Options, Result, memory, worker};
 
-/// More only wait for the consumer, and take cores from it.
+/// More threads than this only wait for the consumer, and take cores from it.
 const MOST_DECODING_THREADS: usize = 16;
 const MOST_COPYING_THREADS: usize = 4;
 /// Enough for a value of the greatest depth, in a build that is not optimised.
@@ -116,7 +116,7 @@ impl Pass {
     fn end(&mut self) {
         let running = self.running.take();
         if self.is_forked() {
-            // The threads are not here to be joined, and their locks would never be let go.
+            // A forked child has no threads to join, and their locks would never be released.
             std::mem::forget(running);
         }
     }

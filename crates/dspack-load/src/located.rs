@@ -15,7 +15,7 @@ impl<'a> Located<'a> {
     /// A part that does not open is no fault of the row, so it is never skipped.
     #[inline]
     pub(crate) fn new(order: &'a Order, pick: Pick) -> crate::Result<Self> {
-        Ok(Self { pick, row: view_of(&order.parts()[pick.pack])?.resolve(pick.row)? })
+        Ok(Self { pick, row: view_of(&order.parts()[pick.part])?.resolve(pick.row)? })
     }
 
     /// The pack that has a field, and the pick with its row in that pack.
@@ -25,7 +25,7 @@ impl<'a> Located<'a> {
         (pack, Pick { row, ..self.pick })
     }
 
-    /// With its row in the file that has its key.
+    /// The pick, with `row` counted in the pack that has the row's key.
     pub(crate) fn pick(&self) -> Pick {
         self.at(&FieldPath::default()).1
     }

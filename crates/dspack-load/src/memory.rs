@@ -96,7 +96,7 @@ struct Spare {
 }
 
 impl Pool {
-    /// A buffer of any content, or `None` if the system has no memory for it. The spare ones are cut
+    /// A buffer that is not zeroed, or `None` if the system has no memory. The spare ones are cut
     /// down to `most_spare` bytes.
     pub(crate) fn take(self: &Arc<Self>, len: usize, most_spare: usize) -> Option<Buffer> {
         if len < POOLED_BYTES {

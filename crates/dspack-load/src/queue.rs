@@ -13,7 +13,7 @@ use std::time::Duration;
 use dspack::DType;
 
 use crate::decode::Decoded;
-use crate::error::{Fault, Step};
+use crate::error::{Fault, TaskResult};
 use crate::memory::{self, Pool};
 use crate::order::{self, Batches};
 use crate::{Array, Batch, Error, Result};
@@ -28,7 +28,7 @@ const LEAST_RELEASED: usize = 1 << 20;
 
 pub(crate) struct Queue {
     state: Mutex<State>,
-    /// Tells threads of a new task, or of new room.
+    /// Wakes the workers when there is a new task, or memory has been freed.
     work: Condvar,
     /// Tells the consumer that the first batch is finished, or that there is none.
     ready: Condvar,
@@ -59,7 +59,7 @@ struct Slot {
     picked: Option<Arc<order::Batch>>,
     tasks: usize,
     claimed: usize,
-    decoded: Vec<(usize, Step<Vec<Decoded>>)>,
+    decoded: Vec<(usize, TaskResult<Vec<Decoded>>)>,
     held: usize,
     /// The bytes of its values that make no array. They come from the allocator, not the pool.
     copied: usize,
@@ -171,8 +171,8 @@ impl Queue {
     pub(crate) fn decoded(
         &self,
         task: &Task,
-        fields: Step<Vec<Decoded>>,
-    ) -> Option<Vec<Step<Vec<Decoded>>>> {
+        fields: TaskResult<Vec<Decoded>>,
+    ) -> Option<Vec<TaskResult<Vec<Decoded>>>> {
         let mut rows = {
             let mut state = self.lock();
             let slot = state.slot(task.number);
@@ -243,32 +243,32 @@ impl Queue {
         self.work.notify_all();
     }
 
-    pub(crate) fn room(&self, number: u64) -> Room<'_> {
-        Room { queue: self, number, claimed: Cell::new(0) }
+    pub(crate) fn memory_budget(&self, number: u64) -> MemoryBudget<'_> {
+        MemoryBudget { queue: self, number, claimed: Cell::new(0) }
     }
 }
 
-/// One task's way to memory.
-pub(crate) struct Room<'a> {
+/// Counts one task's allocations against the loader's bound on bytes.
+pub(crate) struct MemoryBudget<'a> {
     queue: &'a Queue,
     number: u64,
     pub(crate) claimed: Cell<usize>,
 }
 
-impl Room<'_> {
+impl MemoryBudget<'_> {
     /// Long loops call this, so that a pass ends promptly.
     #[inline]
-    pub(crate) fn check(&self) -> Step {
+    pub(crate) fn check(&self) -> TaskResult {
         if self.queue.is_stopped.load(Relaxed) { Err(Fault::Stopped) } else { Ok(()) }
     }
 
     /// Waits until the batch may hold `bytes` more of copied values.
-    pub(crate) fn claim(&self, bytes: usize) -> Step {
+    pub(crate) fn claim(&self, bytes: usize) -> TaskResult {
         self.reserve(bytes, bytes).map(drop)
     }
 
     /// Gives how many bytes are then left.
-    fn reserve(&self, bytes: usize, copied: usize) -> Step<usize> {
+    fn reserve(&self, bytes: usize, copied: usize) -> TaskResult<usize> {
         let (queue, mut state) = (self.queue, self.queue.lock());
         self.check()?;
         while self.number != state.first && state.held.saturating_add(bytes) > queue.most_bytes {
@@ -283,8 +283,8 @@ impl Room<'_> {
         Ok(queue.most_bytes.saturating_sub(state.held))
     }
 
-    /// An array of any content: the caller writes every element.
-    pub(crate) fn array(&self, dtype: DType, shape: Vec<usize>) -> Step<Array> {
+    /// An array that is not zeroed, so the caller must write every element.
+    pub(crate) fn array(&self, dtype: DType, shape: Vec<usize>) -> TaskResult<Array> {
         // No machine has this much, and sums of what is less cannot overflow.
         const MOST: usize = usize::MAX >> (usize::BITS / 4);
         let nonzero =

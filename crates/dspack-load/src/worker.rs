@@ -6,40 +6,40 @@ use dspack::Pack;
 
 use crate::collate::{self, Row};
 use crate::decode::{self, Decoded};
-use crate::error::{Fault, Step};
+use crate::error::{Fault, TaskResult};
 use crate::located::Located;
 use crate::order::{self, Pick};
 use crate::plan::{Plan, Route};
-use crate::queue::{Queue, Room};
+use crate::queue::{MemoryBudget, Queue};
 use crate::{BadRow, Batch, Error, OnError};
 
 pub(crate) fn run(plan: &Plan, queue: &Queue) {
     while let Some(task) = queue.task() {
         let picked = &*task.picked;
         if task.position == 0 {
-            announce(plan, &picked.picks);
+            readahead(plan, &picked.picks);
         }
         let decoded = if plan.decodes() {
-            let (pick, room) = (picked.picks[task.position], queue.room(task.number));
-            let fields = decode::row(plan, pick, picked.state.epoch(), &room);
+            let (pick, memory) = (picked.picks[task.position], queue.memory_budget(task.number));
+            let fields = decode::row(plan, pick, picked.state.epoch(), &memory);
             let Some(decoded) = queue.decoded(&task, fields) else { continue };
             decoded
         } else {
             picked.picks.iter().map(|_| Ok(Vec::new())).collect()
         };
-        let room = queue.room(task.number);
-        let result = match assemble(plan, picked, decoded, &room) {
+        let memory = queue.memory_budget(task.number);
+        let result = match assemble(plan, picked, decoded, &memory) {
             Ok(batch) => Ok(batch),
             Err(Fault::Stopped) => return,
             Err(Fault::Failed(error)) => Err(error),
             Err(unplaced) => Err(Error::Panic(format!("{unplaced:?} has no row or field"))),
         };
-        queue.finish(task.number, result, room.claimed.get());
+        queue.finish(task.number, result, memory.claimed.get());
     }
 }
 
 /// Has the kernel start on all of a batch's payloads and long values, where the file is not cached.
-fn announce(plan: &Plan, picks: &[Pick]) {
+fn readahead(plan: &Plan, picks: &[Pick]) {
     let mut by_pack = BTreeMap::<usize, (Pack, Vec<usize>)>::new();
     // What does not open is reported where it is read.
     for located in picks.iter().filter_map(|&pick| Located::new(&plan.order, pick).ok()) {
@@ -58,35 +58,35 @@ fn announce(plan: &Plan, picks: &[Pick]) {
             .filter_map(|path| Route::new(pack.schema(), path.segments()).column());
         // A hint covers the start of a recording, where a segment seldom lies.
         let whole = columns.filter(|it| it.attributes().all(|it| it.name() != "start"));
-        pack.announce(&whole.collect::<Vec<_>>(), rows);
+        pack.readahead(&whole.collect::<Vec<_>>(), rows);
     }
 }
 
 fn assemble(
     plan: &Plan,
     picked: &order::Batch,
-    decoded: Vec<Step<Vec<Decoded>>>,
-    room: &Room<'_>,
-) -> Step<Batch> {
+    decoded: Vec<TaskResult<Vec<Decoded>>>,
+    memory: &MemoryBudget<'_>,
+) -> TaskResult<Batch> {
     let (mut rows, mut skipped) = (Vec::with_capacity(decoded.len()), Vec::new());
     for (&pick, fields) in picked.picks.iter().zip(decoded) {
         match fields {
             Ok(fields) => {
                 rows.push(Row { located: Located::new(&plan.order, pick)?, decoded: fields })
             }
-            Err(fault) => skipped.push(forgive(plan, fault)?),
+            Err(fault) => skipped.push(skip_if_allowed(plan, fault)?),
         }
     }
     let mut is_sifted = false;
     loop {
-        room.claimed.set(0);
-        let bad = match collate::group(&plan.root, &rows, room) {
+        memory.claimed.set(0);
+        let bad = match collate::group(&plan.root, &rows, memory) {
             Ok(columns) => {
                 let picks = rows.iter().map(|row| row.located.pick()).collect();
                 let order::Batch { state, is_over_budget, .. } = *picked;
                 return Ok(Batch { columns, picks, skipped, state, is_over_budget });
             }
-            Err(fault) => forgive(plan, fault)?,
+            Err(fault) => skip_if_allowed(plan, fault)?,
         };
         if is_sifted {
             // It is sound alone, and clashes with the rows before it.
@@ -97,16 +97,16 @@ fn assemble(
         }
         // Each row alone, since starting over for every bad one would take quadratic time.
         for row in std::mem::take(&mut rows) {
-            match collate::group(&plan.root, std::slice::from_ref(&row), room) {
+            match collate::group(&plan.root, std::slice::from_ref(&row), memory) {
                 Ok(_) => rows.push(row),
-                Err(fault) => skipped.push(forgive(plan, fault)?),
+                Err(fault) => skipped.push(skip_if_allowed(plan, fault)?),
             }
         }
         is_sifted = true;
     }
 }
 
-fn forgive(plan: &Plan, fault: Fault) -> Step<BadRow> {
+fn skip_if_allowed(plan: &Plan, fault: Fault) -> TaskResult<BadRow> {
     match fault {
         Fault::Failed(Error::Row(row)) if plan.on_error == OnError::Skip => Ok(*row),
         other => Err(other),

@@ -30,7 +30,7 @@ thread_local! {
 }
 
 /// The start, the frames and the channel that the caller asks for.
-type Part = (u64, Option<u64>, Option<u32>);
+type Excerpt = (u64, Option<u64>, Option<u32>);
 /// The samples, the channels, their rate, the file's rate, and the start.
 type Samples<'py> = (Bound<'py, PyByteArray>, u32, u32, u32, u64);
 /// The values, their size, the file's size, the crop, and whether it is flipped.
@@ -63,7 +63,7 @@ fn check_media_options(options: &Bound<'_, PyAny>) -> PyResult<()> {
 }
 
 /// `part` counts from the start of `whole`, and stays inside it.
-fn within(mut whole: Segment, (start, frames, channel): Part) -> PyResult<Segment> {
+fn within(mut whole: Segment, (start, frames, channel): Excerpt) -> PyResult<Segment> {
     if let Some(len) = whole.frames {
         let left = len.checked_sub(start).ok_or_else(|| {
             PyValueError::new_err(format!("`start` is {start}, but the row has only {len} frames"))
@@ -115,7 +115,7 @@ fn decoded<'py>(
 fn decode_audio<'py>(
     data: &Bound<'py, PyAny>,
     options: &Bound<'py, PyAny>,
-    segment: Part,
+    segment: Excerpt,
     seed: u64,
 ) -> PyResult<Samples<'py>> {
     let options = required(audio_options(options)?, "Audio")?;
@@ -140,7 +140,7 @@ fn decode_audio_row<'py>(
     index: &Bound<'py, PyAny>,
     path: Vec<String>,
     options: &Bound<'py, PyAny>,
-    segment: Part,
+    segment: Excerpt,
     seed: u64,
 ) -> PyResult<Samples<'py>> {
     let options = required(audio_options(options)?, "Audio")?;

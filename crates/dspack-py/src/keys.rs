@@ -84,7 +84,7 @@ impl Table {
         Some((pack.key_tables().nth(*place)?, *slice))
     }
 
-    /// `prefetch` hears of a row of the pack before its key is compared.
+    /// Calls `prefetch` with a candidate row of the pack before its key is compared.
     #[inline]
     fn find_with_prefetch(
         &self,
@@ -93,7 +93,7 @@ impl Table {
     ) -> PyResult<Option<usize>> {
         let Some(given) = Given::of(key)? else { return Ok(None) };
         if let Some((table, slice)) = self.direct() {
-            let row = table.get_telling(given.key(), prefetch).or_raise()?;
+            let row = table.get_with_prefetch(given.key(), prefetch).or_raise()?;
             let index = row.and_then(|row| slice.index_of(row));
             // Otherwise the slice lacks the pack's choice, and may have another row of the key.
             if index.is_some() || row.is_none() || table.is_unique() {

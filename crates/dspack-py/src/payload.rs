@@ -30,10 +30,10 @@ pub(crate) fn copy_bytes<'py>(
     range: Range<usize>,
 ) -> PyResult<Bound<'py, PyBytes>> {
     if range.len() == payload.len() && range.len() < DETACHED_BYTES {
-        if let Some(bytes) = payload.checked_in_map().or_raise()? {
+        if let Some(bytes) = payload.try_borrow_verified().or_raise()? {
             return Ok(PyBytes::new(py, bytes));
         }
-        if let Some(bytes) = read_uncleared(py, payload)? {
+        if let Some(bytes) = read_uninit(py, payload)? {
             return Ok(bytes);
         }
     }
@@ -41,7 +41,7 @@ pub(crate) fn copy_bytes<'py>(
 }
 
 #[allow(unsafe_code)]
-fn read_uncleared<'py>(
+fn read_uninit<'py>(
     py: Python<'py>,
     payload: Payload<'_>,
 ) -> PyResult<Option<Bound<'py, PyBytes>>> {
@@ -52,7 +52,7 @@ fn read_uncleared<'py>(
         let new = ffi::PyBytes_FromStringAndSize(std::ptr::null(), len as isize);
         let bytes = Bound::from_owned_ptr_or_err(py, new)?.cast_into_unchecked();
         let buffer = std::slice::from_raw_parts_mut(ffi::PyBytes_AsString(new).cast(), len);
-        Ok(payload.try_read_uncleared(buffer).then_some(bytes))
+        Ok(payload.try_read_uninit(buffer).then_some(bytes))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::error::OrRaise;
 const PREFETCHED_ROWS: usize = 16;
 const PREFETCHED_SLOTS: usize = 2048;
 
-/// What of a row is built.
+/// Which fields of a row become Python objects.
 pub(crate) enum Projection {
     /// The value of one column: the root, or one of its fields.
     Column(usize),
@@ -66,7 +66,7 @@ impl Projection {
         let _pause = builder.prepared.runs_no_python.then(|| CollectorPause::new(builder.py));
         let mut prefetched = 0;
         self.with_columns(pack, |columns| {
-            pack.announce(columns, rows);
+            pack.readahead(columns, rows);
             let build = |(position, &row): (usize, &usize)| {
                 if position == prefetched {
                     prefetched = rows.len().min(position + window);

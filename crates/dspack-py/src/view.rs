@@ -60,7 +60,7 @@ impl View {
         Ok(Self(dspack_set::View::whole(set.or_raise()?)))
     }
 
-    /// A pack spells the names of its fields as Python does.
+    /// Converts an error. For a pack, a missing field's message quotes names as Python's `repr` does.
     pub(crate) fn raise(&self, py: Python<'_>, error: dspack::Error) -> PyErr {
         let (ErrorKind::NoSuchField { field, valid }, true) = (error.kind(), self.0.is_pack())
         else {

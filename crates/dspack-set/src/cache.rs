@@ -23,7 +23,7 @@ pub(crate) type State = RwLock<Option<Arc<dyn Any + Send + Sync>>>;
 
 pub(crate) struct Cache {
     slots: Vec<RwLock<Option<(Pack, Arc<State>)>>>,
-    /// So many of the first parts keep a descriptor, and stay open once they are.
+    /// The parts below this number keep a descriptor, and are never evicted.
     lasting: usize,
     /// The other parts that are open. A random one makes room, since by age a pass over all
     /// parts would find none of them open.

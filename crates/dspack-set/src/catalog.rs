@@ -12,7 +12,7 @@ use crate::{Member, OpenOptions, PackSet, Paths, io_failure, refusal};
 const ENTRY: &str = "set";
 const VERSION: i64 = 1;
 pub(crate) const HASH: &str = "hash";
-/// Up to here, 32 bits send few lookups to a wrong part.
+/// Up to this many rows, a hash of 32 bits sends few lookups to a wrong part.
 const FEW_ROWS: usize = 1 << 28;
 
 /// How to write a set file.
@@ -27,7 +27,7 @@ pub struct SetFileOptions {
     pub progress: Progress,
 }
 
-/// What stands for a key among so many rows. Set files depend on it staying as it is.
+/// A key's hash in a set of this many rows. Set files depend on it staying as it is.
 pub(crate) fn hash(key: Key<'_>, rows: usize) -> i64 {
     // With no rows there are no row-number bits, so the element is just the hash.
     let hash = KeyHasher::new(0).element(key, 0);
@@ -63,7 +63,7 @@ fn member(part: Value<'_>, folder: &Path) -> Option<Member> {
     let get = |name| part.get(name).ok().flatten();
     let count = |name| u64::try_from(get(name)?.as_i64()?).ok();
     let id = u128::from_str_radix(get("content_id")?.as_str()?, 16).ok()?;
-    // No pack has more rows than bits, and others size their arrays by the set's rows.
+    // A row takes at least a bit. A false count is refused, since callers allocate by it.
     (count("rows")? / 8 <= count("bytes")?).then_some(())?;
     Some(Member {
         path: Some(folder.join(get("path")?.as_str()?)),
@@ -81,13 +81,13 @@ fn folder_of(path: &Path) -> Result<PathBuf> {
     Ok(folder.canonicalize().unwrap_or_else(|_| folder.into()))
 }
 
-/// The way from `folder` to a part, so that the two can be moved together.
+/// A part's path relative to `folder`, so that the two can be moved together.
 fn relative(member: &Member, folder: &Path) -> Result<String> {
     let nameless = || refusal(format!("a set file needs a Unicode path for {}", member.name()));
     let path = member.path.as_deref().ok_or_else(nameless)?;
     let path = folder_of(path)?.join(path.file_name().ok_or_else(nameless)?);
     let common = path.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
-    // What shares only the root is not moved together.
+    // Paths that share only the root are unlikely to move together, so this one stays absolute.
     if common <= 1 {
         return path.to_str().map(Into::into).ok_or_else(nameless);
     }
@@ -98,7 +98,7 @@ fn relative(member: &Member, folder: &Path) -> Result<String> {
 
 impl PackSet {
     /// Whether a pack is a set file, whose own rows are no data.
-    pub fn is_set_file(pack: &Pack) -> Result<bool> {
+    pub(crate) fn is_set_file(pack: &Pack) -> Result<bool> {
         // Reading the recipe costs a page fault, which is a quarter of opening a pack.
         let may_be = pack.is_empty() || pack.schema().field(HASH).is_some();
         Ok(may_be && pack.recipe()?.get(ENTRY)?.is_some())

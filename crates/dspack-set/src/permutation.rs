@@ -4,10 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::mix::{STRIDE, below, scramble};
 
-/// Up to here every permutation is exactly as likely as any other. A Feistel network over so few
+/// Up to this length all permutations are exactly equally likely. A Feistel network over so few
 /// values would need dozens of rounds to come close.
 const TRACED: u64 = 128;
-/// Up to here a round has few inputs, so there are more rounds.
+/// Up to this length a round has few inputs, so more rounds are run.
 const NARROW: u64 = 1 << 16;
 
 /// A permutation of `0..len` that takes no memory.

@@ -216,7 +216,7 @@ impl PackSet {
         (0..self.members().len()).map(|number| self.part(number))
     }
 
-    /// The parts that have rows, with their numbers. The others have no types to speak of.
+    /// The parts that have rows, with their numbers. An empty part's schema says nothing.
     pub fn filled_parts(&self) -> impl Iterator<Item = Result<(usize, Pack)>> {
         let numbers = (0..self.members().len()).filter(|&it| self.members()[it].rows > 0);
         numbers.map(|number| Ok((number, self.part(number)?)))

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 
-use dspack::{ErrorKind, Part, Result, quote};
+use dspack::{ErrorKind, Result, ShardInfo, quote};
 
 /// How many missing shards a message names.
 const SHOWN: usize = 10;
@@ -15,7 +15,7 @@ const HINT: &str = "give each shard and part once; `dspack convert` writes a los
 /// Other packs keep their places. A part that is repeated is an error, and so is one whose source had
 /// changed, or one that is missing, unless `allow_missing`.
 pub fn order_parts(
-    packs: &[(impl Display, Option<Part>)],
+    packs: &[(impl Display, Option<ShardInfo>)],
     allow_missing: bool,
 ) -> Result<Vec<usize>> {
     let mut firsts = HashMap::new();
@@ -39,7 +39,7 @@ pub fn order_parts(
     Ok(order.into_iter().map(|(.., index)| index).collect())
 }
 
-fn describe(part: Part) -> String {
+fn describe(part: ShardInfo) -> String {
     match (part.shards, part.number, part.is_last) {
         (1, number, _) => format!("part {number}"),
         (shards, 0, true) => format!("shard {}/{shards}", part.shard),
@@ -47,7 +47,7 @@ fn describe(part: Part) -> String {
     }
 }
 
-fn repeat_in(series: &[(Part, impl Display)]) -> Option<String> {
+fn repeat_in(series: &[(ShardInfo, impl Display)]) -> Option<String> {
     series.iter().zip(series.iter().skip(1)).find_map(|((part, one), (next, other))| {
         if (part.shard, part.number) == (next.shard, next.number) {
             Some(format!(
@@ -65,7 +65,7 @@ fn repeat_in(series: &[(Part, impl Display)]) -> Option<String> {
 }
 
 /// Finds two parts that saw different bytes at the same place of their source.
-fn change_in(series: &[(Part, impl Display)]) -> Option<String> {
+fn change_in(series: &[(ShardInfo, impl Display)]) -> Option<String> {
     let with_digests: Vec<_> = series.iter().filter(|(part, _)| part.samples.is_some()).collect();
     with_digests.iter().zip(with_digests.iter().skip(1)).find_map(|((part, one), (next, other))| {
         let are_neighbours = part.shard.checked_add(1) == Some(next.shard);
@@ -84,11 +84,11 @@ fn change_in(series: &[(Part, impl Display)]) -> Option<String> {
     })
 }
 
-fn gap_in(series: &[(Part, impl Display)]) -> Option<String> {
-    let &(Part { shards, .. }, ref name) = series.first()?;
+fn gap_in(series: &[(ShardInfo, impl Display)]) -> Option<String> {
+    let &(ShardInfo { shards, .. }, ref name) = series.first()?;
     let by_shard: Vec<_> = series.chunk_by(|a, b| a.0.shard == b.0.shard).collect();
     let has = |shard| {
-        let number = |parts: &&[(Part, _)]| parts.first().map(|(part, _)| part.shard);
+        let number = |parts: &&[(ShardInfo, _)]| parts.first().map(|(part, _)| part.shard);
         by_shard.binary_search_by_key(&Some(shard), number).is_ok()
     };
     let absent: Vec<_> = (0..shards).filter(|&shard| !has(shard)).take(SHOWN).collect();
@@ -99,7 +99,7 @@ fn gap_in(series: &[(Part, impl Display)]) -> Option<String> {
             let skipped = parts.iter().zip(0..).find(|((part, _), number)| part.number != *number);
             let after = (!last.is_last).then_some(parts.len() as u64);
             let number = skipped.map(|(_, number)| number).or(after)?;
-            Some(format!("{} is", describe(Part { number, is_last: false, ..last })))
+            Some(format!("{} is", describe(ShardInfo { number, is_last: false, ..last })))
         })?,
         1 => format!("shard {shown} is"),
         count if count <= SHOWN as u64 => format!("shards {shown} are"),
@@ -110,8 +110,8 @@ fn gap_in(series: &[(Part, impl Display)]) -> Option<String> {
 
 /// Names a pack that the user may have taken for the missing one.
 fn foreign_part_hint(
-    series: &[(Part, impl Display)],
-    all: &[(impl Display, Option<Part>)],
+    series: &[(ShardInfo, impl Display)],
+    all: &[(impl Display, Option<ShardInfo>)],
 ) -> Option<String> {
     let (own, _) = series.first()?;
     all.iter().find_map(|(name, part)| {
@@ -133,7 +133,7 @@ mod tests {
 
     fn order(parts: &[Option<Named>], allow_missing: bool) -> String {
         let parts = parts.iter().map(|it| {
-            it.map(|(conversion, shard, shards, number, is_last)| Part {
+            it.map(|(conversion, shard, shards, number, is_last)| ShardInfo {
                 conversion,
                 shard,
                 shards,

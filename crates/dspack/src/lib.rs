@@ -54,8 +54,7 @@ mod directory;
 mod dtype;
 mod error;
 mod escape;
-#[doc(hidden)]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "the specification describes each item")]
 pub mod format;
 mod keys;
 mod logical;
@@ -84,7 +83,7 @@ pub use pack::{ContentId, Pack};
 pub use path::FieldPath;
 pub use payload::{Location, Payload};
 pub use prefetch::Batch;
-pub use recipe::{OnDuplicate, Part};
+pub use recipe::{OnDuplicate, ShardInfo};
 pub use schema::{DataType, Encoding, Field};
 pub use tensor::{Shape, Tensor};
 pub use value::{

@@ -4,7 +4,7 @@ use crate::{Pack, Result};
 
 /// A pack's place among those of its conversion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Part {
+pub struct ShardInfo {
     /// A hash of the source and the options, which all parts of one conversion have in common.
     pub conversion: u128,
     /// The I of `--shard I/N`.
@@ -37,14 +37,14 @@ pub enum OnDuplicate {
 
 impl Pack {
     /// `None` unless it was converted with `--shard` or `--part-size`.
-    pub fn part(&self) -> Result<Option<Part>> {
+    pub fn part(&self) -> Result<Option<ShardInfo>> {
         let Some(entry) = self.recipe()?.get("part")? else { return Ok(None) };
         let get = |name| entry.get(name).ok().flatten();
         let count = |name| u64::try_from(get(name)?.as_i64()?).ok();
         let digest = |name| u128::from_str_radix(get(name)?.as_str()?, 16).ok();
         let read = || {
             let (shard, shards, is_last) = (count("shard")?, count("shards")?, get("last")?);
-            let part = Part {
+            let part = ShardInfo {
                 conversion: digest("conversion")?,
                 shard,
                 shards,

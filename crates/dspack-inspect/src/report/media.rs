@@ -1,13 +1,12 @@
 //! Thumbnails and short clips. They are decoded and written anew, so that they are small, play in
 //! any browser, and put none of a payload's own bytes into the page.
 
-use std::io;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use dspack::{DType, Payload, Result, Tensor};
 use dspack_media::decode::{
-    self, AudioDecoder, AudioOptions, ImageDecoder, ImageOptions, Pixels, Resize, Segment, Size,
+    AudioDecoder, AudioOptions, ImageDecoder, ImageOptions, Pixels, Resize, Segment, Size,
+    encode_wav,
 };
 
 use crate::stats::seconds;
@@ -27,18 +26,6 @@ pub(super) struct Preview {
     pub html: String,
     /// Plain text.
     pub about: String,
-}
-
-struct Ranges<'a>(Payload<'a>);
-
-impl decode::Source for Ranges<'_> {
-    fn size(&self) -> u64 {
-        self.0.len() as u64
-    }
-
-    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.0.read_at(offset as usize, buffer).map_err(io::Error::other)
-    }
 }
 
 type Failure = Box<dyn std::error::Error>;
@@ -72,9 +59,11 @@ impl Media {
         let mut options = AudioOptions::default();
         (options.mono, options.sample_rate, options.max_samples) = (true, Some(CLIP_RATE), 1 << 26);
         let mut samples = Vec::new();
-        self.audio.decode(&Ranges(payload), segment, &options, 0, &mut samples)?;
+        self.audio.decode(&payload, segment, &options, 0, &mut samples)?;
         samples.truncate((CLIP_SECONDS * u64::from(CLIP_RATE)) as usize);
-        let clip = STANDARD.encode(wav(&samples));
+        // Rounded to 16 bits, so that the file is PCM and half the size.
+        samples.iter_mut().for_each(|it| *it = f32::from((*it * 32768.0) as i16) / 32768.0);
+        let clip = STANDARD.encode(encode_wav(&samples, 1, CLIP_RATE)?);
         Ok(format!("<audio controls src=\"data:audio/wav;base64,{clip}\"></audio>"))
     }
 
@@ -124,20 +113,4 @@ fn picture(
     let zoom = (THUMBNAIL_SIDE / 2 / width.max(height)).max(1);
     let file = STANDARD.encode(file);
     Ok(format!("<img alt=picture width={} src=\"data:image/png;base64,{file}\">", width * zoom))
-}
-
-/// Mono, in 16 bits.
-fn wav(samples: &[f32]) -> Vec<u8> {
-    let len = 2 * samples.len() as u32;
-    let header: [&[u8]; 7] = [
-        b"RIFF",
-        &(36 + len).to_le_bytes(),
-        b"WAVEfmt \x10\0\0\0\x01\0\x01\0",
-        &CLIP_RATE.to_le_bytes(),
-        &(2 * CLIP_RATE).to_le_bytes(),
-        b"\x02\0\x10\0data",
-        &len.to_le_bytes(),
-    ];
-    let data = samples.iter().flat_map(|sample| ((sample * 32768.0) as i16).to_le_bytes());
-    header.concat().into_iter().chain(data).collect()
 }

@@ -3,11 +3,15 @@
 use dspack::{DType, Scalar, Tensor, Value};
 
 use super::element::{self, Element};
-use crate::error::{Step, misfit};
+use crate::error::{TaskResult, misfit};
 use crate::plan::Numbers;
 
 /// Widens `dims` to hold `value`, and gives how many numbers it has.
-pub(super) fn measure(value: Value<'_>, numbers: &Numbers, dims: &mut [usize]) -> Step<usize> {
+pub(super) fn measure(
+    value: Value<'_>,
+    numbers: &Numbers,
+    dims: &mut [usize],
+) -> TaskResult<usize> {
     let rank = dims.len();
     match (value, dims) {
         (Value::Null, _) if numbers.missing.is_some() => Ok(usize::from(rank == 0)),
@@ -46,7 +50,7 @@ pub(super) fn measure(value: Value<'_>, numbers: &Numbers, dims: &mut [usize]) -
 }
 
 /// The shape of a value whose lists must all be of one length on each axis.
-pub(crate) fn shape(value: Value<'_>, numbers: &Numbers) -> Step<Vec<usize>> {
+pub(crate) fn shape(value: Value<'_>, numbers: &Numbers) -> TaskResult<Vec<usize>> {
     let mut dims = vec![0; numbers.rank];
     let count = measure(value, numbers, &mut dims)?;
     let product = dims.iter().fold(1, |product, &dim| usize::saturating_mul(product, dim));
@@ -57,7 +61,12 @@ pub(crate) fn shape(value: Value<'_>, numbers: &Numbers) -> Step<Vec<usize>> {
 }
 
 /// Writes all of `out`, which has the shape `dims`, from a value that was measured.
-pub(super) fn fill(value: Value<'_>, numbers: &Numbers, dims: &[usize], out: &mut [u8]) -> Step {
+pub(super) fn fill(
+    value: Value<'_>,
+    numbers: &Numbers,
+    dims: &[usize],
+    out: &mut [u8],
+) -> TaskResult {
     if out.is_empty() {
         return Ok(());
     }
@@ -84,7 +93,12 @@ pub(super) fn fill(value: Value<'_>, numbers: &Numbers, dims: &[usize], out: &mu
     }
 }
 
-fn fill_tensor(tensor: Tensor<'_>, numbers: &Numbers, dims: &[usize], out: &mut [u8]) -> Step {
+fn fill_tensor(
+    tensor: Tensor<'_>,
+    numbers: &Numbers,
+    dims: &[usize],
+    out: &mut [u8],
+) -> TaskResult {
     let (data, from, to) = (tensor.data(), tensor.dtype(), numbers.dtype);
     let read = |out: &mut [u8]| match from == to && to != DType::Bool {
         true => Ok(data.read_at(0, out)?),
@@ -129,7 +143,7 @@ pub(super) fn length(value: Value<'_>) -> Option<usize> {
 
 /// Writes the lengths of what lies as deep in `value` as `dims` is long. `out` has that shape, and
 /// starts as zeros.
-pub(super) fn lengths(value: Value<'_>, dims: &[usize], out: &mut [i64]) -> Step {
+pub(super) fn lengths(value: Value<'_>, dims: &[usize], out: &mut [i64]) -> TaskResult {
     fn of_tensor(shape: &[usize], dims: &[usize], out: &mut [i64]) {
         match dims.split_first() {
             None => out[0] = shape[0] as i64,

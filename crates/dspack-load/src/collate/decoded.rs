@@ -5,23 +5,23 @@ use dspack::DType;
 use super::element::Element;
 use super::{Output, Row, block, block_of};
 use crate::Layout;
-use crate::error::{Step, misfit};
+use crate::error::{TaskResult, misfit};
 
-/// `place` is the field's among a row's decoded ones.
+/// `place` is the field's index among a row's decoded fields.
 pub(super) fn collate(
     rows: &[Row<'_>],
     place: usize,
     layout: &Layout,
     out: &mut Output<'_>,
-) -> Step {
+) -> TaskResult {
     let fields = || rows.iter().map(|row| &row.decoded[place]);
     let mut dims = layout.min_shape.clone();
     for field in fields() {
         dims.iter_mut().zip(field.array.shape()).for_each(|(most, &dim)| *most = dim.max(*most));
     }
-    let mut stacked = out.room.array(layout.dtype, [&[rows.len()], &*dims].concat())?;
+    let mut stacked = out.memory.array(layout.dtype, [&[rows.len()], &*dims].concat())?;
     for (row, field) in fields().enumerate() {
-        out.room.check()?;
+        out.memory.check()?;
         let block = block_of(stacked.as_bytes_mut(), rows.len(), row);
         block::place(field.array.as_bytes(), field.array.shape(), block, &dims, Element::ZERO);
     }

@@ -3,7 +3,7 @@
 use dspack::{DType, Scalar};
 use half::{bf16, f16};
 
-use crate::error::{Step, misfit};
+use crate::error::{TaskResult, misfit};
 
 /// One number of some dtype, repeated to fill the bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,7 +73,7 @@ pub(crate) fn show(value: Scalar) -> String {
 
 /// Writes one number to `out`, which is as wide as `dtype`.
 #[inline]
-pub(super) fn put(value: Scalar, dtype: DType, out: &mut [u8]) -> Step {
+pub(super) fn put(value: Scalar, dtype: DType, out: &mut [u8]) -> TaskResult {
     match bits(value, dtype) {
         Some(bits) => out.copy_from_slice(&bits.to_le_bytes()[..out.len()]),
         None => return misfit(format!("{} does not fit {dtype}", show(value))),
@@ -82,7 +82,7 @@ pub(super) fn put(value: Scalar, dtype: DType, out: &mut [u8]) -> Step {
 }
 
 /// Writes the numbers in `source`, which are of the dtype `from`, as `to`.
-pub(super) fn convert(source: &[u8], from: DType, out: &mut [u8], to: DType) -> Step {
+pub(super) fn convert(source: &[u8], from: DType, out: &mut [u8], to: DType) -> TaskResult {
     // Loops that the compiler vectorises, for how tokens and features are usually stored.
     macro_rules! all {
         ($from:ty, $to:ty) => {

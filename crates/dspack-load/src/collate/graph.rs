@@ -6,9 +6,9 @@ use dspack::{DType, FieldPath, Value};
 
 use super::element::Element;
 use super::{Output, Row, Values, block};
-use crate::error::{Fault, Step, misfit};
+use crate::error::{Fault, TaskResult, misfit};
 use crate::plan::{Form, Join, NodeCount, Numbers, Shift};
-use crate::queue::Room;
+use crate::queue::MemoryBudget;
 
 /// A graph with more nodes is taken for a wrong number, before `batch` is allocated for it.
 const MOST_NODES: usize = u32::MAX as usize;
@@ -18,14 +18,14 @@ pub(super) fn node_counts(
     graph: &FieldPath,
     sources: &[NodeCount],
     rows: &[Row<'_>],
-    room: &Room<'_>,
-) -> Step<Vec<usize>> {
+    memory: &MemoryBudget<'_>,
+) -> TaskResult<Vec<usize>> {
     let mut counts = vec![None; rows.len()];
     for source in sources {
         if counts.iter().all(Option::is_some) {
             break;
         }
-        Values::read(rows, source.path(), room)?.each(|row, value| {
+        Values::read(rows, source.path(), memory)?.each(|row, value| {
             if counts[row].is_none() && !value.is_null() {
                 counts[row] = node_count(source, value)?;
             }
@@ -42,7 +42,7 @@ pub(super) fn node_counts(
     counts.into_iter().zip(rows).map(|(count, row)| count.ok_or_else(|| unknown(row))).collect()
 }
 
-fn node_count(source: &NodeCount, value: Value<'_>) -> Step<Option<usize>> {
+fn node_count(source: &NodeCount, value: Value<'_>) -> TaskResult<Option<usize>> {
     let greatest = |rank| {
         let (form, least, pad) = (Form::Lists, Vec::new(), Element::ZERO);
         let numbers = Numbers { dtype: DType::I64, rank, form, least, pad, missing: None };
@@ -69,7 +69,7 @@ pub(super) fn total(counts: &[usize]) -> usize {
 }
 
 /// Adds the graph that each item belongs to, and where each graph's items start.
-pub(super) fn membership(counts: &[usize], out: &mut Output<'_>) -> Step {
+pub(super) fn membership(counts: &[usize], out: &mut Output<'_>) -> TaskResult {
     let graphs = (0i64..).zip(counts).flat_map(|(graph, &count)| iter::repeat_n(graph, count));
     out.numbers(vec![total(counts)], graphs)?;
     let ends = counts.iter().scan(0, |end, &count| {
@@ -84,13 +84,13 @@ pub(super) fn join(
     join: &Join,
     nodes: &[usize],
     out: &mut Output<'_>,
-) -> Step {
+) -> TaskResult {
     let Join { numbers, axis, .. } = join;
     let (shapes, mut shape) = shapes(values, join)?;
     let counts: Vec<usize> = shapes.iter().map(|it| it.get(*axis).copied().unwrap_or(1)).collect();
     shape[*axis] = total(&counts);
     let lines = elements_in(&shape[..*axis]);
-    let mut array = out.room.array(numbers.dtype, shape)?;
+    let mut array = out.memory.array(numbers.dtype, shape)?;
 
     // Each graph fills a stretch of every line. Joined on the first axis, there is one line.
     let (bytes, mut own) = (array.as_bytes_mut(), Vec::new());
@@ -120,7 +120,7 @@ pub(super) fn join(
 }
 
 /// Each row's shape, and one that agrees with them off the axis on which they are joined.
-fn shapes(values: &Values<'_>, join: &Join) -> Step<(Vec<Vec<usize>>, Vec<usize>)> {
+fn shapes(values: &Values<'_>, join: &Join) -> TaskResult<(Vec<Vec<usize>>, Vec<usize>)> {
     let (mut shapes, mut first) = (Vec::with_capacity(values.len()), None::<Vec<usize>>);
     let mut if_empty = join.numbers.least.clone();
     values.each(|_, value| {
@@ -144,8 +144,8 @@ fn shapes(values: &Values<'_>, join: &Join) -> Step<(Vec<Vec<usize>>, Vec<usize>
     Ok((shapes, shape))
 }
 
-/// Adds `shift` to the int64 elements of one graph, and gives the next graph's.
-fn shifted(block: &mut [u8], kind: Shift, shift: i64, nodes: usize) -> Step<i64> {
+/// Adds `shift` to the int64 elements of one graph, and returns the next graph's shift.
+fn shifted(block: &mut [u8], kind: Shift, shift: i64, nodes: usize) -> TaskResult<i64> {
     if kind == Shift::Nothing {
         return Ok(0);
     }

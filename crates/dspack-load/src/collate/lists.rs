@@ -7,15 +7,19 @@ use dspack_media::decode::StatedRange;
 
 use super::{Row, each_route};
 use crate::Column;
-use crate::error::Step;
+use crate::error::TaskResult;
 use crate::plan::Route;
-use crate::queue::Room;
+use crate::queue::MemoryBudget;
 
 /// Less than this is claimed together with later rows, since each claim takes the queue's lock.
 const CLAIMED_BYTES: usize = 64 << 10;
 
-pub(super) fn whole(rows: &[Row<'_>], path: &FieldPath, room: &Room<'_>) -> Step<Column> {
-    copy(rows, path, room, |pack, route, row| match route.column() {
+pub(super) fn whole(
+    rows: &[Row<'_>],
+    path: &FieldPath,
+    memory: &MemoryBudget<'_>,
+) -> TaskResult<Column> {
+    copy(rows, path, memory, |pack, route, row| match route.column() {
         Some(field) => own_slot(pack, field, row),
         None => copy_value(pack, route.value(row)?),
     })
@@ -25,11 +29,11 @@ pub(super) fn whole(rows: &[Row<'_>], path: &FieldPath, room: &Room<'_>) -> Step
 pub(super) fn rest(
     rows: &[Row<'_>],
     path: &FieldPath,
-    room: &Room<'_>,
+    memory: &MemoryBudget<'_>,
     listed: &HashSet<String>,
-) -> Step<Column> {
+) -> TaskResult<Column> {
     let is_wanted = |key: &Value<'_>| key.as_str().is_none_or(|name| !listed.contains(name));
-    copy(rows, path, room, |pack, route, row| match route.value(row)?.as_object() {
+    copy(rows, path, memory, |pack, route, row| match route.value(row)?.as_object() {
         Some(object) => own_entries(pack, object, &is_wanted),
         None => Ok(OwnedValue::Object(Vec::new())),
     })
@@ -38,21 +42,21 @@ pub(super) fn rest(
 fn copy(
     rows: &[Row<'_>],
     path: &FieldPath,
-    room: &Room<'_>,
+    memory: &MemoryBudget<'_>,
     own: impl Fn(&Pack, Route<'_>, usize) -> dspack::Result<OwnedValue>,
-) -> Step<Column> {
+) -> TaskResult<Column> {
     let (mut copies, mut unclaimed) = (Vec::with_capacity(rows.len()), 0);
     each_route(rows, path, |pack, route, row| {
-        room.check()?;
+        memory.check()?;
         let copy = own(pack, route, row)?;
         unclaimed += size(&copy);
         copies.push(copy);
         if unclaimed >= CLAIMED_BYTES {
-            room.claim(std::mem::take(&mut unclaimed))?;
+            memory.claim(std::mem::take(&mut unclaimed))?;
         }
         Ok(())
     })?;
-    room.claim(unclaimed)?;
+    memory.claim(unclaimed)?;
     Ok(Column::List(copies))
 }
 

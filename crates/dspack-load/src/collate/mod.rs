@@ -11,10 +11,10 @@ use dspack::{DType, FieldPath, Number, Pack, Value};
 
 pub use self::lists::copy_value;
 use crate::decode::Decoded;
-use crate::error::{Step, misfit};
+use crate::error::{TaskResult, misfit};
 use crate::located::Located;
 use crate::plan::{Group, Node, Route};
-use crate::queue::Room;
+use crate::queue::MemoryBudget;
 use crate::{Array, Column, Columns};
 
 /// The rows that are prefetched together. Their lines must stay cached until they are read.
@@ -25,18 +25,22 @@ pub(crate) struct Row<'a> {
     pub(crate) decoded: Vec<Decoded>,
 }
 
-pub(crate) fn group(group: &Group, rows: &[Row<'_>], room: &Room<'_>) -> Step<Columns> {
+pub(crate) fn group(
+    group: &Group,
+    rows: &[Row<'_>],
+    memory: &MemoryBudget<'_>,
+) -> TaskResult<Columns> {
     if let Some(path) = &group.unsure {
-        Values::read(rows, path, room)?.each(|_, value| match value {
+        Values::read(rows, path, memory)?.each(|_, value| match value {
             Value::Object(_) | Value::Null => Ok(()),
             other => misfit(format!("it is {}, which has no fields", other.kind())),
         })?;
     }
     let nodes = match &group.graph {
-        Some((path, counts)) => graph::node_counts(path, counts, rows, room)?,
+        Some((path, counts)) => graph::node_counts(path, counts, rows, memory)?,
         None => Vec::new(),
     };
-    let mut out = Output { columns: Vec::with_capacity(group.names.len()), room };
+    let mut out = Output { columns: Vec::with_capacity(group.names.len()), memory };
     for (path, node) in &group.members {
         member(path, node, rows, &nodes, &mut out).map_err(|fault| fault.about(path))?;
     }
@@ -54,17 +58,17 @@ fn member(
     rows: &[Row<'_>],
     nodes: &[usize],
     out: &mut Output<'_>,
-) -> Step {
-    let room = out.room;
-    let values = || Values::read(rows, path, room);
+) -> TaskResult {
+    let memory = out.memory;
+    let values = || Values::read(rows, path, memory);
     let column = match node {
         Node::Padded(numbers) => return padded::collate(&values()?, numbers, out),
         Node::Decoded(place, layout) => return decoded::collate(rows, *place, layout, out),
         Node::Joined(join) => return graph::join(&values()?, join, nodes, out),
         Node::TotalNodes => return out.numbers(Vec::new(), [graph::total(nodes) as i64]),
-        Node::List => lists::whole(rows, path, room)?,
-        Node::Rest(listed) => lists::rest(rows, path, room, listed)?,
-        Node::Group(inner) => Column::Group(group(inner, rows, room)?),
+        Node::List => lists::whole(rows, path, memory)?,
+        Node::Rest(listed) => lists::rest(rows, path, memory, listed)?,
+        Node::Group(inner) => Column::Group(group(inner, rows, memory)?),
     };
     out.columns.push(column);
     Ok(())
@@ -76,8 +80,8 @@ fn member(
 fn each_route<'a>(
     rows: &'a [Row<'a>],
     path: &'a FieldPath,
-    mut visit: impl FnMut(&'a Pack, Route<'a>, usize) -> Step,
-) -> Step {
+    mut visit: impl FnMut(&'a Pack, Route<'a>, usize) -> TaskResult,
+) -> TaskResult {
     let file = |row: &Row<'_>| row.located.at(path).0.instance();
     for run in rows.chunk_by(|one, next| file(one) == file(next)) {
         let (pack, mut numbers) = (run[0].located.at(path).0, [0; PREFETCHED_ROWS]);
@@ -99,18 +103,22 @@ fn each_route<'a>(
 struct Values<'a> {
     rows: &'a [Row<'a>],
     path: &'a FieldPath,
-    room: &'a Room<'a>,
+    memory: &'a MemoryBudget<'a>,
     values: Vec<Value<'a>>,
 }
 
 impl<'a> Values<'a> {
-    fn read(rows: &'a [Row<'a>], path: &'a FieldPath, room: &'a Room<'a>) -> Step<Self> {
+    fn read(
+        rows: &'a [Row<'a>],
+        path: &'a FieldPath,
+        memory: &'a MemoryBudget<'a>,
+    ) -> TaskResult<Self> {
         let mut values = Vec::with_capacity(rows.len());
         each_route(rows, path, |_, route, number| {
             values.push(route.value(number)?);
             Ok(())
         })?;
-        Ok(Self { rows, path, room, values })
+        Ok(Self { rows, path, memory, values })
     }
 
     fn len(&self) -> usize {
@@ -119,9 +127,9 @@ impl<'a> Values<'a> {
 
     /// Calls `visit` with each row's position and value, and blames that row for a misfit.
     #[inline]
-    fn each(&self, mut visit: impl FnMut(usize, Value<'a>) -> Step) -> Step {
+    fn each(&self, mut visit: impl FnMut(usize, Value<'a>) -> TaskResult) -> TaskResult {
         for (position, (row, &value)) in self.rows.iter().zip(&self.values).enumerate() {
-            self.room.check()?;
+            self.memory.check()?;
             visit(position, value).map_err(|fault| row.located.blame(fault, self.path))?;
         }
         Ok(())
@@ -131,7 +139,7 @@ impl<'a> Values<'a> {
 /// The columns of a group, in the order of the plan's names.
 struct Output<'a> {
     columns: Vec<Column>,
-    room: &'a Room<'a>,
+    memory: &'a MemoryBudget<'a>,
 }
 
 impl Output<'_> {
@@ -144,7 +152,7 @@ impl Output<'_> {
         &mut self,
         shape: Vec<usize>,
         elements: impl IntoIterator<Item = T>,
-    ) -> Step {
+    ) -> TaskResult {
         self.typed(T::DTYPE, shape, elements)
     }
 
@@ -153,8 +161,8 @@ impl Output<'_> {
         dtype: DType,
         shape: Vec<usize>,
         elements: impl IntoIterator<Item = T>,
-    ) -> Step {
-        let mut array = self.room.array(dtype, shape)?;
+    ) -> TaskResult {
+        let mut array = self.memory.array(dtype, shape)?;
         let slots = bytemuck::cast_slice_mut(array.as_bytes_mut());
         slots.iter_mut().zip(elements).for_each(|(slot, element)| *slot = element);
         self.push(array);

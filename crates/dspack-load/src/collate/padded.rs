@@ -3,15 +3,15 @@
 use dspack::DType;
 
 use super::{Output, Values, block, block_of};
-use crate::error::Step;
+use crate::error::TaskResult;
 use crate::plan::{Form, Numbers};
 
-pub(super) fn collate(values: &Values<'_>, numbers: &Numbers, out: &mut Output<'_>) -> Step {
+pub(super) fn collate(values: &Values<'_>, numbers: &Numbers, out: &mut Output<'_>) -> TaskResult {
     let (rows, mut dims) = (values.len(), numbers.least.clone());
     values.each(|_, value| block::measure(value, numbers, &mut dims).map(drop))?;
     let with_rows = |dims: &[usize]| [&[rows], dims].concat();
 
-    let mut array = out.room.array(numbers.dtype, with_rows(&dims))?;
+    let mut array = out.memory.array(numbers.dtype, with_rows(&dims))?;
     let bytes = array.as_bytes_mut();
     values.each(|row, value| block::fill(value, numbers, &dims, block_of(bytes, rows, row)))?;
     out.push(array);
@@ -22,7 +22,7 @@ pub(super) fn collate(values: &Values<'_>, numbers: &Numbers, out: &mut Output<'
         Form::Lists => numbers.rank,
     };
     for outer in (0..ragged_axes).map(|axis| &dims[..axis]) {
-        let mut array = out.room.array(DType::I64, with_rows(outer))?;
+        let mut array = out.memory.array(DType::I64, with_rows(outer))?;
         let lengths: &mut [i64] = bytemuck::cast_slice_mut(array.as_bytes_mut());
         lengths.fill(0);
         values.each(|row, value| block::lengths(value, outer, block_of(lengths, rows, row)))?;

@@ -7,7 +7,7 @@ use dspack::{DType, Field, Payload, Value};
 use dspack_media::decode::{AudioDecoder, AudioOptions, Segment, Source};
 
 use super::{DecodeError, Decoded, FieldDecoder, Input, KEPT_BYTES, Layout, file};
-use crate::queue::Room;
+use crate::queue::MemoryBudget;
 
 thread_local! {
     static STATE: RefCell<(AudioDecoder, Vec<f32>)> = RefCell::default();
@@ -43,7 +43,7 @@ fn decode<'a>(
     samples: &mut Vec<f32>,
 ) -> Result<Decoded, DecodeError> {
     let ranged = |file: Payload<'a>| {
-        (Ranged { file, room: input.room }, Segment::from_attributes(file.attributes()))
+        (Ranged { file, memory: input.memory }, Segment::from_attributes(file.attributes()))
     };
     let found = if let Some(list) = input.value.as_list() {
         let files = list.iter().map(|value| file(value?).map(ranged));
@@ -85,7 +85,7 @@ fn has_channels(columns: &[Field<'_>], values: &[Value<'_>]) -> bool {
 /// A payload, of which the decoder reads the ranges that it needs, until the pass ends.
 struct Ranged<'a> {
     file: Payload<'a>,
-    room: &'a Room<'a>,
+    memory: &'a MemoryBudget<'a>,
 }
 
 impl Source for Ranged<'_> {
@@ -94,7 +94,7 @@ impl Source for Ranged<'_> {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.room.check().map_err(|_| io::Error::other("the pass has ended"))?;
+        self.memory.check().map_err(|_| io::Error::other("the pass has ended"))?;
         Source::read_at(&self.file, offset, buffer)
     }
 }

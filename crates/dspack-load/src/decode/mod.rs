@@ -9,11 +9,11 @@ use dspack::{DType, Field, Pack, Payload, Value};
 use dspack_media::decode;
 
 use crate::Array;
-use crate::error::{Fault, Step};
+use crate::error::{Fault, TaskResult};
 use crate::located::Located;
 use crate::order::{Pick, mix};
 use crate::plan::{Plan, Route};
-use crate::queue::Room;
+use crate::queue::MemoryBudget;
 pub use image::stays_as_stored;
 
 /// Sets the seeds of crops and flips apart from those of orders. Changing it changes every run.
@@ -63,7 +63,7 @@ pub struct Input<'a> {
     pub seed: u64,
     layout: &'a Layout,
     row: (&'a Pack, usize),
-    room: &'a Room<'a>,
+    memory: &'a MemoryBudget<'a>,
 }
 
 impl<'a> Input<'a> {
@@ -74,7 +74,7 @@ impl<'a> Input<'a> {
 
     /// An array of the layout's dtype. It waits until the loader's memory has room for it.
     pub fn array(&self, shape: Vec<usize>) -> Result<Array, DecodeError> {
-        self.room.array(self.layout.dtype, shape).map_err(DecodeError)
+        self.memory.array(self.layout.dtype, shape).map_err(DecodeError)
     }
 }
 
@@ -116,7 +116,12 @@ impl From<decode::Error> for DecodeError {
 }
 
 /// Decodes each of the plan's decoded fields of one row.
-pub(crate) fn row(plan: &Plan, pick: Pick, epoch: u64, room: &Room<'_>) -> Step<Vec<Decoded>> {
+pub(crate) fn row(
+    plan: &Plan,
+    pick: Pick,
+    epoch: u64,
+    memory: &MemoryBudget<'_>,
+) -> TaskResult<Vec<Decoded>> {
     let mut seed = mix::key(&[SEED_TAG, plan.order.options().seed, epoch, pick.index as u64]);
     if pick.occurrence > 0 {
         seed = mix::key(&[seed, pick.occurrence]);
@@ -126,9 +131,9 @@ pub(crate) fn row(plan: &Plan, pick: Pick, epoch: u64, room: &Room<'_>) -> Step<
         let (pack, pick) = located.at(path);
         let value = Route::new(pack.schema(), path.segments()).value(pick.row);
         let value = value.map_err(DecodeError::from);
-        let input = value.map(|value| Input { value, seed, layout, row: (pack, pick.row), room });
+        let input = value.map(|value| Input { value, seed, layout, row: (pack, pick.row), memory });
         let decoded = input.and_then(|input| decoder.decode(&input));
-        room.check()?;
+        memory.check()?;
         decoded.map_err(|error| error.0.blame(pack, pick, path))
     });
     fields.collect()

@@ -1,4 +1,4 @@
-//! One rank's way through an epoch.
+//! Iterates over one rank's batches of an epoch.
 
 use std::iter::FusedIterator;
 use std::sync::Arc;

@@ -14,7 +14,7 @@ pub(super) struct ByCount {
     batch_size: u64,
     drop_last: bool,
     remainder: Remainder,
-    /// Whether the rows that are dropped must be moved about, since no shuffle does it.
+    /// Whether the dropped positions must move with the epoch, since no shuffle varies their rows.
     has_gap: bool,
 }
 

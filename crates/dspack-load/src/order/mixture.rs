@@ -107,7 +107,7 @@ fn check_weights(sizes: &[u64], weights: &[f64]) -> Result<()> {
     Ok(())
 }
 
-/// Divides `total` by the weights. The rows that rounding leaves go to those who lost most by it.
+/// Divides `total` by the weights, with the largest remainder method.
 fn apportion(total: u64, weights: &[f64]) -> Vec<u64> {
     let greatest = weights.iter().copied().fold(0.0, f64::max);
     let integer = |weight: &f64| (weight / greatest * FULL_WEIGHT) as u128;

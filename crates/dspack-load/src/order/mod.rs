@@ -65,7 +65,7 @@ struct Plan {
     shares: Option<Shares>,
     /// The rows of an epoch, over all ranks.
     len: u64,
-    /// The one that was asked for last, since finding it reads the lengths of a whole epoch.
+    /// The last tail is cached, since finding one reads the lengths of a whole epoch.
     tail: Mutex<Option<Arc<Tail>>>,
 }
 
@@ -88,7 +88,7 @@ impl Order {
         &self.0.options
     }
 
-    /// The parts, by the number that [`Pick::pack`] gives.
+    /// The parts, by the number that [`Pick::part`] gives.
     pub fn parts(&self) -> &[Part] {
         self.0.parts.as_slice()
     }
@@ -138,7 +138,7 @@ impl Order {
         State { position: self.0.len, ..State::start(epoch) }
     }
 
-    /// A state as a few named integers, with enough about the data and the options to tell others.
+    /// A state as a few named integers, with enough about the data and options to detect a change.
     pub fn save(&self, state: State) -> Vec<(&'static str, u64)> {
         state::save(&self.0, state)
     }

@@ -20,7 +20,7 @@ pub struct Part {
 #[non_exhaustive]
 pub struct Pick {
     /// The number of its part.
-    pub pack: usize,
+    pub part: usize,
     /// In an order's batch, its index in that part. In a loader's, its row in its file.
     pub row: usize,
     /// Its place among the rows of all parts, laid end to end.
@@ -100,9 +100,9 @@ impl Parts {
 
     #[inline]
     pub(super) fn pick(&self, index: u64) -> Pick {
-        let pack = self.starts.partition_point(|&start| start <= index) - 1;
-        let row = (index - self.starts[pack]) as usize;
-        Pick { pack, row, index: index as usize, occurrence: 0 }
+        let part = self.starts.partition_point(|&start| start <= index) - 1;
+        let row = (index - self.starts[part]) as usize;
+        Pick { part, row, index: index as usize, occurrence: 0 }
     }
 
     #[inline]

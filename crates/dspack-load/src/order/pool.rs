@@ -113,7 +113,7 @@ fn longest_first(
     rows.sort_unstable_by_key(|row| row.index);
     let (parts, mut rest) = (&sequence.plan.parts, rows.as_mut_slice());
     while let Some(first) = rest.first() {
-        let part = parts.pick(first.index).pack;
+        let part = parts.pick(first.index).part;
         let count = rest.partition_point(|row| row.index < parts.start(part + 1));
         let (of_part, later) = rest.split_at_mut(count);
         let lengths = Lengths::new(parts, part, by_length)?;

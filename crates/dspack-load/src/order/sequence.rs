@@ -48,9 +48,9 @@ pub(super) struct Sample {
 pub(super) struct Sequence {
     pub(super) plan: Arc<Plan>,
     pub(super) epoch: u64,
-    /// Of all parts together, if they have no weights.
+    /// The pass over all parts together, if there are no weights.
     shuffle: Shuffle,
-    /// The turn that was last asked for, if they have.
+    /// The turn that was last asked for, if there are weights.
     turn: Option<(u64, Vec<Draw>)>,
 }
 

@@ -31,11 +31,6 @@ impl State {
     pub fn epoch(self) -> u64 {
         self.epoch
     }
-
-    /// The start of the following epoch.
-    pub fn next_epoch(self) -> Self {
-        Self::start(self.epoch.wrapping_add(1))
-    }
 }
 
 /// An entry that says which order a state belongs to.

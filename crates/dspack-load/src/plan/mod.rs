@@ -39,7 +39,7 @@ pub(crate) struct Plan {
 #[derive(Default)]
 pub(crate) struct Group {
     pub(crate) members: Vec<(FieldPath, Node)>,
-    /// Of all the columns that the members give, in order.
+    /// The names of all the columns that the members give, in order.
     pub(crate) names: Vec<Arc<str>>,
     /// Its path, unless the types promise that every value there is an object or null.
     pub(crate) unsure: Option<FieldPath>,

@@ -25,7 +25,7 @@ pub(crate) struct Numbers {
     pub(crate) missing: Option<Element>,
 }
 
-/// Each form can stand for those before it.
+/// From the least general to the most: each form can hold the values of those before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Form {
     /// A number, or tensors of one shape.
@@ -82,7 +82,7 @@ impl Found {
         Some(Self { rank, form: Form::Tensors, is_whole, ..leaf })
     }
 
-    /// What holds the values of two packs.
+    /// The most specific description that fits the values of both packs.
     fn join(self, other: Self) -> Option<Self> {
         let rank = self.rank.max(other.rank);
         if [&self, &other].iter().any(|it| it.dtype.is_some() && it.rank != rank) {

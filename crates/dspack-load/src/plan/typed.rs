@@ -39,7 +39,7 @@ impl Typed {
         Ok(Self { parts, selection: selection(&views)? })
     }
 
-    /// Those that the field at `path` is read from.
+    /// The packs that the field at `path` is read from.
     pub(super) fn at<'a>(&'a self, path: &'a FieldPath) -> impl Iterator<Item = &'a Pack> {
         let name = path.segments().first();
         self.parts.iter().flat_map(move |sides| {
@@ -89,7 +89,7 @@ fn of_set(set: &PackSet) -> Result<Vec<Pack>> {
     Ok(packs)
 }
 
-/// All that a plan asks of a pack's columns.
+/// What a plan depends on in a pack's columns, as text: packs with equal outlines plan alike.
 fn outline(pack: &Pack) -> String {
     let mut outline = String::new();
     for field in (0..).map_while(|number| pack.field_by_number(number)) {

@@ -15,7 +15,7 @@ fn picks(sizes: &[usize], options: &Options, epoch: u64) -> Vec<Pick> {
 }
 
 fn counts<const PARTS: usize>(picks: &[Pick]) -> [usize; PARTS] {
-    std::array::from_fn(|part| picks.iter().filter(|pick| pick.pack == part).count())
+    std::array::from_fn(|part| picks.iter().filter(|pick| pick.part == part).count())
 }
 
 #[test]
@@ -26,7 +26,7 @@ fn each_part_has_its_share_of_the_epoch_and_of_every_stretch_of_it() {
         let found: [usize; 4] = counts(stretch);
         assert!(found.iter().zip([179, 51, 0, 26]).all(|(it, share)| it.abs_diff(share) <= 2));
     }
-    assert!(all.iter().all(|pick| pick.index == [0, 100, 9100, 9177][pick.pack] + pick.row));
+    assert!(all.iter().all(|pick| pick.index == [0, 100, 9100, 9177][pick.part] + pick.row));
     assert_eq!(counts(&picks(&[5, 5, 5], &weighted(&[1e308; 3], Some(10)), 0)), [4, 3, 3]);
 }
 
@@ -35,7 +35,7 @@ fn a_part_gives_all_its_rows_before_it_repeats_one_also_across_epochs() {
     let (sizes, options) = ([30, 1000], weighted(&[1.0, 1.0], Some(600)));
     let all: Vec<Pick> = (0..10).flat_map(|epoch| picks(&sizes, &options, epoch)).collect();
     for (part, size) in sizes.into_iter().enumerate() {
-        let rows = Vec::from_iter(all.iter().filter(|it| it.pack == part).map(|it| it.row));
+        let rows = Vec::from_iter(all.iter().filter(|it| it.part == part).map(|it| it.row));
         assert!(rows.chunks(size).all(|pass| sorted(pass.to_vec()) == Vec::from_iter(0..size)));
         assert_ne!(rows[..size], rows[size..2 * size]);
     }

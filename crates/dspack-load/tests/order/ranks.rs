@@ -76,7 +76,7 @@ fn a_pick_names_its_part_and_its_index_there() {
         crate::support::slice(pack, 4, 1, 2),
     ];
     let all = batches(&order(&parts, &options(|it| it.shuffle = false)), State::start(0));
-    let picks: Vec<_> = all.iter().map(|it| it.picks[0]).map(|it| (it.pack, it.row)).collect();
+    let picks: Vec<_> = all.iter().map(|it| it.picks[0]).map(|it| (it.part, it.row)).collect();
     assert_eq!(picks, [(0, 0), (0, 1), (0, 2), (2, 0), (2, 1)]);
     assert_eq!(sorted(epoch(&parts, &Options::default(), 0)), [0, 1, 2, 3, 4]);
 }

@@ -16,7 +16,9 @@ mod image;
 mod random;
 mod source;
 
-pub use audio::{AudioDecoder, AudioOptions, DecodedAudio, Segment, StatedRange, segment_of};
+pub use audio::{
+    AudioDecoder, AudioOptions, DecodedAudio, Segment, StatedRange, encode_wav, segment_of,
+};
 pub use error::{Error, ErrorKind};
 pub use image::{
     ImageDecoder, ImageOptions, ImagePlan, Normalize, Pixels, RandomResizedCrop, Resize, Size,

@@ -16,7 +16,7 @@ use crate::file::lend;
 use crate::helpers;
 use crate::sampler::State;
 
-/// So a large batch is held twice by at most this part of its size.
+/// Bounds the share of a large batch that Rust and Python both hold while it is copied.
 const RELEASES_PER_LIST: usize = 8;
 
 /// An array's memory, as a writable buffer. Rust does not touch it again until it is dropped.
@@ -53,14 +53,14 @@ pub(super) struct Converter<'a, 'py> {
 }
 
 impl<'py> Converter<'_, 'py> {
-    /// Gives the rows as int64 triples of index, pack and row, then the skipped rows and the state.
+    /// Gives the rows as int64 triples of index, part and row, then the skipped rows and the state.
     pub(super) fn batch(
         &self,
         batch: Batch,
         into: &Bound<'py, PyDict>,
     ) -> PyResult<Bound<'py, PyTuple>> {
         self.fill(into, batch.columns, &batch.picks)?;
-        let numbers = batch.picks.iter().flat_map(|pick| [pick.index, pick.pack, pick.row]);
+        let numbers = batch.picks.iter().flat_map(|pick| [pick.index, pick.part, pick.row]);
         let picks: Vec<[u8; 8]> = numbers.map(|number| (number as i64).to_ne_bytes()).collect();
         let skipped = build::list_of(self.py, batch.skipped.iter().map(|row| self.bad_row(row)))?;
         let picks = PyBytes::new(self.py, picks.as_flattened());
@@ -71,7 +71,7 @@ impl<'py> Converter<'_, 'py> {
     pub(super) fn bad_row(&self, row: &BadRow) -> Built<'py> {
         let error = self.py.get_type::<Error>().call1((printable(&row.to_string()),))?;
         error.setattr("index", row.pick.index)?;
-        error.setattr("pack", row.pick.pack)?;
+        error.setattr("pack", row.pick.part)?;
         error.setattr("row", row.pick.row)?;
         error
             .setattr("key", self.value(row.key.as_ref().unwrap_or(&OwnedValue::Null), row.pick)?)?;
@@ -80,7 +80,7 @@ impl<'py> Converter<'_, 'py> {
     }
 
     fn value(&self, value: &OwnedValue, pick: Pick) -> Built<'py> {
-        Builder { py: self.py, prepared: &self.prepared[pick.pack] }.owned(value)
+        Builder { py: self.py, prepared: &self.prepared[pick.part] }.owned(value)
     }
 
     fn fill(&self, dict: &Bound<'py, PyDict>, columns: Columns, picks: &[Pick]) -> PyResult<()> {

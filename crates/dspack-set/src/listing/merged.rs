@@ -5,13 +5,13 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use dspack::{Pack, Part, Result, Value, quote};
+use dspack::{Pack, Result, ShardInfo, Value, quote};
 
 /// How many rows are compared, evenly spaced, once the numbers of rows agree.
 const SAMPLED_ROWS: usize = 64;
 
 /// A pack's path, its number of rows and its [`Pack::part`].
-type Listed<'a> = (&'a Path, usize, Option<Part>);
+type Listed<'a> = (&'a Path, usize, Option<ShardInfo>);
 
 /// Fails if one of `packs`, which are in the order of their rows, has the rows of all the others or of
 /// all parts of one conversion.
@@ -35,7 +35,7 @@ pub(crate) fn refuse_merge_beside_its_parts(packs: &[Listed<'_>]) -> Result<()> 
         if all_rows - rows == rows {
             let mut others = [&packs[..number], &packs[number + 1..]].concat();
             others.retain(|&(_, rows, _)| rows > 0);
-            // Two packs with the same rows are no merge.
+            // A pack with the rows of just one other is a copy, not a merge.
             if others.len() > 1 {
                 refuse_if_merge(path, rows, &others)?;
             }

@@ -153,7 +153,7 @@ impl View {
         Ok(names.into_iter().zip(types.into_iter().map(joined)).collect())
     }
 
-    /// Shows `visit` each name, by its place, with the root of each part that may have it.
+    /// Calls `visit` with a name's index, a part's root and the name, for each part that may have it.
     fn visit_parts(
         &self,
         names: &[String],

@@ -8,7 +8,7 @@ use dspack_write::Progress;
 use super::{Slice, View};
 use crate::keys::table_of;
 
-/// From here on, many lookups are faster if all keys are hashed first.
+/// With at least this many parts, many lookups are faster if all keys are hashed first.
 const MANY_PARTS: usize = 8;
 /// A lookup that looks at more rows than this is remembered.
 const MANY_ROWS: usize = 32;

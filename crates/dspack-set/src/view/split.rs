@@ -11,7 +11,7 @@ use crate::{mix, refusal};
 
 /// Sets the hashes of a split apart from all others of the same seed.
 const TAG: u64 = u64::from_be_bytes(*b"held out");
-/// A share that is off by this many standard deviations is no chance.
+/// A share that is off by this many standard deviations is too unlikely to be chance.
 const MOST_DEVIATIONS: f64 = 7.0;
 
 /// How much to hold out.
@@ -126,7 +126,7 @@ impl Split {
                     lacking -= weight;
                 }
             }
-            // The rows of a repeated key part company only if nothing else makes up the count.
+            // Rows that share a key are separated only if the count cannot be reached otherwise.
             free.retain(|&index| part_of[index] == 0);
             free.iter().take(lacking).for_each(|&index| part_of[index] = part);
             if lacking > free.len() {

@@ -98,7 +98,8 @@ fn is_one_field(pack: &Pack, table: KeyTable<'_>) -> bool {
     table.is_empty() || field.is_ok_and(|it| it.number() == table.column().number())
 }
 
-/// Unless `fields` give a row its key: the place of the one that gives another, or else their end.
+/// `None` if the first of `fields` that the row has is its key. Otherwise the index of that field, or
+/// `fields.len()` if the row has none of them.
 fn first_misleading(row: &Row<'_>, fields: &[FieldPath]) -> Result<Option<usize>> {
     let Some(key) = row.key()? else { return Ok(None) };
     for (place, path) in fields.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! The format's definitions, shared with the writer. `formats-spec/README.md` is the authority.
 //!
-//! Not part of the stable API.
+//! It is public for the other crates of dspack, and may change in any release.
 
 mod cursor;
 mod digest;
@@ -64,10 +64,10 @@ macro_rules! coded {
         pub enum $name { $($(#[$doc])* $variant = $code,)* }
 
         impl $name {
-            #[doc(hidden)]
+            /// Every variant.
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
 
-            #[doc(hidden)]
+            /// The variant that has this number in the file.
             #[inline]
             pub fn from_code(code: u8) -> Option<Self> {
                 match code {

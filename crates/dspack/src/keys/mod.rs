@@ -167,14 +167,17 @@ impl<'a> KeyTable<'a> {
     /// The row of a key. Where it repeats, the first or the last, as the writer was told.
     #[inline]
     pub fn get<'k>(&self, key: impl Into<Key<'k>>) -> Result<Option<usize>> {
-        self.get_telling(key.into(), |_| {})
+        self.get_with_prefetch(key.into(), |_| {})
     }
 
-    /// As [`KeyTable::get`]. `likely` hears of a row before its key is compared, and can prefetch it.
-    #[doc(hidden)]
+    /// As [`KeyTable::get`]. It calls `prefetch` with a candidate row before it compares the key.
     #[inline]
-    pub fn get_telling(&self, key: Key<'_>, likely: impl FnMut(usize)) -> Result<Option<usize>> {
-        if self.hashes.exists() { self.get_hashed(key, likely) } else { self.get_sorted(key) }
+    pub fn get_with_prefetch(
+        &self,
+        key: Key<'_>,
+        prefetch: impl FnMut(usize),
+    ) -> Result<Option<usize>> {
+        if self.hashes.exists() { self.get_hashed(key, prefetch) } else { self.get_sorted(key) }
     }
 
     fn get_sorted(&self, key: Key<'_>) -> Result<Option<usize>> {

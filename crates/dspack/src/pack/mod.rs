@@ -111,7 +111,7 @@ impl Pack {
     }
 
     /// Whether it has payloads, or columns with 1 KiB or more for each row: what
-    /// [`Pack::announce`] hints at.
+    /// [`Pack::readahead`] hints at.
     pub fn has_bulk(&self) -> bool {
         self.0.directory.has_bulk()
     }

@@ -191,9 +191,8 @@ impl<'a> Payload<'a> {
 
     /// The bytes, checked, if a copy would take them from the map. The checksum is then computed
     /// while the processor waits for memory, and the caller's copy finds them cached.
-    #[doc(hidden)]
     #[inline]
-    pub fn checked_in_map(&self) -> Result<Option<&'a [u8]>> {
+    pub fn try_borrow_verified(&self) -> Result<Option<&'a [u8]>> {
         match self.extent {
             Extent::Column { is_long: true, .. } => Ok(None),
             Extent::Stored { storage, offset, .. } if !storage.copies_from_map(offset) => Ok(None),
@@ -201,15 +200,14 @@ impl<'a> Payload<'a> {
         }
     }
 
-    /// Tries to fill a buffer of its size that has not been cleared, which saves a twelfth of a
+    /// Tries to fill an uninitialised buffer of its size, which saves a twelfth of a
     /// cached read. True if all of it now holds checked bytes; else `read_at` finds out why not.
-    #[doc(hidden)]
     #[inline]
-    pub fn try_read_uncleared(&self, buffer: &mut [MaybeUninit<u8>]) -> bool {
+    pub fn try_read_uninit(&self, buffer: &mut [MaybeUninit<u8>]) -> bool {
         let Some(Blocks { storage, record }) = self.extent.blocks() else { return false };
         let fits = buffer.len() == self.len() && !storage.copies_from_map(record.offset);
         let file = storage.file().filter(|_| fits);
-        file.and_then(|file| crate::sys::read_uncleared(file, buffer, record.offset))
+        file.and_then(|file| crate::sys::read_uninit(file, buffer, record.offset))
             .is_some_and(|bytes| crc32fast::hash(bytes) == record.crc)
     }
 

@@ -62,21 +62,19 @@ impl Pack {
 
     /// One step of [`Pack::prefetch`] for one row, so that a caller can work while it waits. The steps
     /// of a field are 0 to its [`Field::hops`].
-    #[doc(hidden)]
     pub fn prefetch_step(&self, field: Field<'_>, row: usize, hops: u8) {
         after_hops(field, &[Range { start: row, end: row.saturating_add(1) }], hops);
     }
 
     /// Has the kernel start to read the payloads and long values of these fields and rows, unless
     /// the file is cached. It is for a whole batch; [`Pack::rows`] does it by itself.
-    pub fn announce(&self, fields: &[Field<'_>], rows: &[usize]) {
+    pub fn readahead(&self, fields: &[Field<'_>], rows: &[usize]) {
         readahead::batch(fields, rows);
     }
 }
 
 impl Field<'_> {
     /// How many offsets are followed, at most, to prefetch a slot.
-    #[doc(hidden)]
     #[inline]
     pub fn hops(self) -> u8 {
         self.node.hops.min(MOST_HOPS)

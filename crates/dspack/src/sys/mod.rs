@@ -104,9 +104,9 @@ pub(crate) fn read_exact_at(file: &File, buffer: &mut [u8], offset: u64) -> io::
     }
 }
 
-/// Reads into a buffer that has not been cleared, with one call. `None` if that was not enough.
+/// Reads into an uninitialised buffer, with one call. `None` if that was not enough.
 #[inline]
-pub(crate) fn read_uncleared<'a>(
+pub(crate) fn read_uninit<'a>(
     _file: &File,
     _buffer: &'a mut [MaybeUninit<u8>],
     _offset: u64,

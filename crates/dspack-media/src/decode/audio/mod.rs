@@ -29,7 +29,7 @@ use crate::{AudioInfo, id3, unmarked};
 use options::rescale;
 pub use options::{AudioOptions, DecodedAudio, Segment};
 use resample::Resampler;
-pub use segment::{StatedRange, segment_of};
+pub use segment::{StatedRange, encode_wav, segment_of};
 use sink::{Mix, Sink, check_limit};
 
 const READ_AT_ONCE: usize = 1 << 20;

@@ -128,7 +128,7 @@ impl AudioDecoder {
     pub fn wav(&mut self, recording: &dyn Source, segment: Segment) -> Result<Vec<u8>> {
         let mut samples = Vec::new();
         let audio = self.decode(recording, segment, &AudioOptions::default(), 0, &mut samples)?;
-        wav(&samples, audio.channels, audio.sample_rate)
+        encode_wav(&samples, audio.channels, audio.sample_rate)
     }
 
     /// [`AudioDecoder::wav`] of a payload. If it does not decode, the error is a `WrongType`.
@@ -144,7 +144,8 @@ impl AudioDecoder {
     }
 }
 
-fn wav(samples: &[f32], channels: u32, sample_rate: u32) -> Result<Vec<u8>> {
+/// A WAV file of exactly these samples: in 16 bits if those hold them, and else as floats.
+pub fn encode_wav(samples: &[f32], channels: u32, sample_rate: u32) -> Result<Vec<u8>> {
     let in_16_bits = |sample: f32| (sample * 32768.0) as i16;
     let is_pcm = samples.iter().all(|&it| f32::from(in_16_bits(it)) / 32768.0 == it);
     let (encoding, width): (u16, u16) =
