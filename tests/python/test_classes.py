@@ -10,7 +10,7 @@ import pytest
 import dspack
 
 IMAGE = next((Path(__file__).parents[2] / "fixtures").rglob("*.png")).read_bytes()
-CLASH = r"label 1 is `dog` in .*old.dspack`, but `eel` in .*new.dspack`.*`--classes cat,dog,eel`"
+CLASH = r"label 1 is `dog` in .*old.dspack`, but `eel` in .*new.dspack`.* --classes cat,dog,eel`"
 
 
 @pytest.fixture
@@ -126,3 +126,15 @@ def test_parquet_files_whose_lists_clash_are_not_converted_together(tmp_path):
         pyarrow.parquet.write_table(table, tmp_path / f"{names}.parquet")
     with pytest.raises(dspack.Error, match=r"label 0 is `a` in .*ab.parquet"):
         dspack.convert(sorted(tmp_path.iterdir()), tmp_path / "both")
+
+
+def test_class_lists_that_went_through_parquet_clash_too(tmp_path):
+    tables = [tmp_path / "a.parquet", tmp_path / "b.parquet"]
+    for table, classes in zip(tables, [["cat", "dog"], ["dog", "fox"]], strict=True):
+        rows, metadata = [{"label": 0}], {"classes": classes}
+        dspack.export(dspack.write(table.with_suffix(".old"), rows, metadata=metadata), table)
+        dspack.convert(table, table.with_suffix(".dspack"))
+    with pytest.raises(dspack.Error, match="label 0 is `cat`"):
+        dspack.open(tmp_path)
+    with pytest.raises(dspack.Error, match="label 0 is `cat`"):
+        dspack.convert(tables, tmp_path / "both.dspack")

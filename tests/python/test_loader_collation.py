@@ -284,3 +284,10 @@ def test_a_malformed_graph_is_a_bad_row(write, bad, message):
 def test_bad_options_are_refused_before_any_batch(write, options, error, message):
     with pytest.raises(error, match=message):
         Loader(write([{"text": "a", "t": [1]}]), **options)
+
+
+def test_whole_rows_have_the_fields_that_a_join_adds(tmp_path):
+    texts = dspack.write(tmp_path / "t.dspack", [{"id": n, "text": "a"} for n in (0, 1)], key="id")
+    labels = dspack.write(tmp_path / "l.dspack", [{"id": n, "y": -n} for n in (1, 0)], key="id")
+    [batch] = dspack.Loader(texts.join(labels), 2, fields=list)
+    assert batch["value"] == [{"id": 0, "text": "a", "y": 0}, {"id": 1, "text": "a", "y": -1}]

@@ -343,3 +343,13 @@ def test_tensors_of_two_dtypes_reach_arrow_as_those_of_one_pack(shape, tmp_path)
     whole = write("whole", [*tensors[:2], None, *tensors[2:]], "float32")
     parts = dspack.open(tmp_path / "*.dspack")
     assert pyarrow.table(parts.shuffle()).equals(pyarrow.table(whole.shuffle()))
+
+
+def test_the_index_of_a_field_that_a_join_replaces_is_refused(tmp_path):
+    rows = [{"id": n, "label": n} for n in range(3)]
+    old = dspack.write(tmp_path / "old.dspack", rows, key="id", index="label")
+    new = dspack.write(tmp_path / "new.dspack", [{**it, "label": 7} for it in rows], key="id")
+    data = old.select("id").join(new)
+    with pytest.raises(KeyError, match="a join has replaced the field `label`"):
+        data.key_table("label")
+    assert data.save(tmp_path / "saved.dspack").key_table("label").rows(7) == [0, 1, 2]

@@ -113,9 +113,16 @@ impl Table {
     #[new]
     fn new(view: &View, path: Option<Vec<String>>) -> PyResult<Self> {
         let view = view.0.clone();
+        let is_joined = path.as_deref().is_some_and(|path| view.side_of(path) != 0);
         let table = path.map(|path| FieldPath::from(path).to_string());
         let name = view.set(0).table_name(table.as_deref()).or_raise()?;
         let is_primary = view.set(0).table_name(None).is_ok_and(|it| it == name);
+        if is_joined && !is_primary {
+            return Err(PyKeyError::new_err(format!(
+                "a join has replaced the field `{name}`, whose index has the old values; `save` \
+                 the view to index the new ones"
+            )));
+        }
         let direct = view.as_slice().and_then(|(pack, slice)| {
             Some((pack.clone(), slice, pack.key_tables().position(|it| it.name() == name)?))
         });

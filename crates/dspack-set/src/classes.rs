@@ -92,8 +92,8 @@ fn one_list<'a>(names: impl Iterator<Item = &'a String>) -> String {
         all = vec!["A", "B", "C"];
     }
     format!(
-        "convert each with one list of all classes, as in `--classes {}`, or in Python \
-         `classes={all:?}`",
+        "convert each with one list of all classes, as in `dspack convert --classes {}`, or in \
+         Python `classes={all:?}`",
         all.join(",")
     )
 }
@@ -101,6 +101,11 @@ fn one_list<'a>(names: impl Iterator<Item = &'a String>) -> String {
 fn lists(name: &str, value: Value<'_>) -> Result<Vec<ClassList>> {
     let mut found = Vec::new();
     match (name, value) {
+        // A pack that went through Parquet or Arrow has its metadata as JSON text.
+        (CLASSES, Value::Str(text)) => {
+            let names: Vec<String> = serde_json::from_str(text).unwrap_or_default();
+            found.push((vec![LABEL.to_owned()], (0..).zip(names).collect()));
+        }
         (CLASSES, _) => found.push((vec![LABEL.to_owned()], numbered(value, true)?)),
         ("categories", _) => found.push((vec!["annotations".to_owned()], numbered(value, false)?)),
         ("labels", Value::Object(by_field)) => {

@@ -19,10 +19,26 @@ pub(super) fn whole(
     path: &FieldPath,
     memory: &MemoryBudget<'_>,
 ) -> TaskResult<Column> {
+    if path.segments().is_empty() && rows.iter().any(|it| it.located.row.places().count() > 1) {
+        return joined(rows, path, memory);
+    }
     copy(rows, path, memory, |pack, route, row| match route.column() {
         Some(field) => own_slot(pack, field, row),
         None => copy_value(pack, route.value(row)?),
     })
+}
+
+/// Whole rows, whose fields lie in several packs.
+fn joined(rows: &[Row<'_>], path: &FieldPath, memory: &MemoryBudget<'_>) -> TaskResult<Column> {
+    let mut copies = Vec::with_capacity(rows.len());
+    for Row { located, .. } in rows {
+        memory.check()?;
+        let copy = located.row.copy(copy_value);
+        let copy = copy.map_err(|error| located.blame(error.into(), path))?;
+        memory.claim(size(&copy))?;
+        copies.push(copy);
+    }
+    Ok(Column::List(copies))
 }
 
 /// Each row's entries whose keys are not `listed`, as an object.

@@ -80,13 +80,7 @@ impl View {
 
     /// A copy of a whole row.
     pub fn row(&self, index: usize) -> Result<OwnedValue> {
-        let row = self.resolve(index)?;
-        if let Some(value) = row.as_stored()? {
-            return value.to_owned_value();
-        }
-        let copy =
-            |(name, value): (Value, Value)| Ok((name.to_owned_value()?, value.to_owned_value()?));
-        row.fields()?.into_iter().map(copy).collect::<Result<_>>().map(OwnedValue::Object)
+        self.resolve(index)?.copy(|_, value| value.to_owned_value())
     }
 
     /// One side of some rows, as parts and runs of consecutive rows there.
@@ -207,6 +201,22 @@ impl Row<'_> {
             fields.extend(self.get(name)?.map(|value| (Value::Str(name), value)));
         }
         Ok(fields)
+    }
+
+    /// All of it, with each value copied by `copy`, which is told the pack that has the value.
+    pub fn copy(
+        &self,
+        copy: impl Fn(&Pack, Value<'_>) -> Result<OwnedValue>,
+    ) -> Result<OwnedValue> {
+        if let Some(value) = self.as_stored()? {
+            return copy(&self.first.0, value);
+        }
+        let mut entries = Vec::new();
+        for (name, value) in self.fields()? {
+            let (pack, _) = self.place(name.as_str().as_slice());
+            entries.push((name.to_owned_value()?, copy(pack, value)?));
+        }
+        Ok(OwnedValue::Object(entries))
     }
 
     /// Its primary key, if it has one.
