@@ -41,7 +41,7 @@ def pack(tmp_path_factory: pytest.TempPathFactory) -> dspack.Pack:
 def as_lists(column: Any) -> Any:
     if isinstance(column, dspack.Ragged):
         return [as_lists(column[row]) for row in range(len(column))]
-    return column.tolist()
+    return column if isinstance(column, str) else column.tolist()
 
 
 def test_numbers_and_equal_tensors_are_borrowed(pack: dspack.Pack) -> None:
@@ -58,7 +58,8 @@ def test_lists_and_strings_are_values_and_offsets(pack: dspack.Pack) -> None:
     assert tokens.values.tolist() == [6, 7, 7, 8, 8, 8]
     assert tokens.offsets.tolist() == [0, 1, 3, 6]
     assert tokens.values.itemsize < 8 == pack.column("tokens", copy=True).values.itemsize
-    assert pack.column("text")[-1].tobytes().decode() == ROWS[-1]["text"]
+    assert pack.column("text")[-1] == ROWS[-1]["text"]
+    assert type(pack.column("text")[-1]) is str
     assert as_lists(pack.column(("boxes", "xy"))[2]) == [[], [2.5]]
 
 
@@ -71,10 +72,8 @@ def test_other_layouts_have_no_view(pack: dspack.Pack, field: str) -> None:
 @pytest.mark.parametrize("part", [slice(None), slice(3, 50), slice(None, 2, -7), slice(4, 4)])
 def test_every_layout_has_a_copy(pack: dspack.Pack, part: slice) -> None:
     view, rows = pack[part], ROWS[part]
-    for field in ("n", "flag", "maybe", "tokens", "boxes", "mixed"):
+    for field in ("n", "flag", "maybe", "tokens", "boxes", "mixed", "text", "label"):
         assert_same(as_lists(view.column(field, copy=True)), [row[field] for row in rows])
-    for field in ("text", "label"):
-        assert as_lists(view.column(field, copy=True)) == [list(it[field].encode()) for it in rows]
     for field in ("vector", "frames"):
         assert_same(list(view.column(field, copy=True)), [row[field] for row in rows])
     nested = [[box["xy"] for box in row["boxes"]] for row in rows]

@@ -66,7 +66,7 @@ class Text(Ragged):
         if not isinstance(index, slice) and getattr(index, "ndim", isinstance(index, list)):
             return self.__array__()[index]
         item = super().__getitem__(index)
-        return item if isinstance(item, Text) else _Row(item.tobytes(), "utf-8")
+        return item if isinstance(item, Text) else str(item.tobytes(), "utf-8")
 
     def __iter__(self) -> Iterator[str]:
         data = memoryview(self.values)
@@ -100,21 +100,6 @@ class Text(Ragged):
 
     def __ge__(self, other: object) -> Any:
         return self.__array__() >= _comparable(other)
-
-
-class _Row(str):
-    """A string of a text column, which gives its bytes as the row of any `Ragged` does."""
-
-    __slots__ = ()
-
-    def tobytes(self) -> bytes:
-        return self.encode()
-
-    def tolist(self) -> list[int]:
-        return list(self.encode())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return str, (str(self),)
 
 
 def _comparable(other: object) -> Any:
