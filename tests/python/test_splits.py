@@ -63,6 +63,15 @@ def test_with_a_key_order_and_parts_make_no_difference(data, tmp_path):
     }
 
 
+def test_without_a_key_earlier_steps_move_no_row(tmp_path):
+    pack = dspack.write(tmp_path / "keyless", rows(500))
+    held = numbers(pack.split(0.2)[1])
+    assert numbers(pack.shuffle(seed=3).split(0.2)[1]) == held
+    assert numbers(pack[100:].split(0.2)[1]) == {n for n in held if n >= 100}
+    train, validation = pack.subset([*range(500)] * 2).split(0.2)
+    assert numbers(validation) == held and not numbers(train) & held
+
+
 def test_a_speaker_stays_on_one_side(data):
     views = data.split(0.2, 3, by="speaker")
     train, validation, test = ({row["speaker"] for row in view} for view in views)

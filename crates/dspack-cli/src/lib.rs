@@ -41,7 +41,7 @@ enum Command {
     Info(Info),
     Cat(Cat),
     Get(Get),
-    Verify(Verify),
+    Verify(Box<Verify>),
     Set(Set),
     Export(Export),
     Merge(Merge),

@@ -21,8 +21,10 @@ static RESERVED: AtomicUsize = AtomicUsize::new(0);
 /// What a caller keeps for as long as a part is open.
 pub(crate) type State = RwLock<Option<Arc<dyn Any + Send + Sync>>>;
 
+type OpenPart = (Pack, Arc<State>);
+
 pub(crate) struct Cache {
-    slots: Vec<RwLock<Option<(Pack, Arc<State>)>>>,
+    slots: Vec<RwLock<Option<OpenPart>>>,
     /// The parts below this number keep a descriptor, and are never evicted.
     lasting: usize,
     /// The other parts that are open. A random one makes room, since by age a pass over all

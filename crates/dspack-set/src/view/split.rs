@@ -32,7 +32,7 @@ pub struct Split {
     /// Another seed holds out other rows.
     pub seed: u64,
     /// Rows with one value in this field stay together. By default a row goes by its primary key,
-    /// or by its index if it has none.
+    /// or if it has none, by its position in the pack or the set.
     pub by: Option<Vec<String>>,
 }
 
@@ -60,8 +60,10 @@ impl View {
             let row = row?;
             let index = row.index();
             let Some(path) = &by else {
-                let of_index = mix::key(&[seed, index as u64]);
-                hashes.push(row.key()?.map_or(of_index, |key| of_key(seed, key)));
+                // Not the view's index, which a shuffle or a filter would change.
+                let position = self.layout.sides[0].row(index)?;
+                let of_position = mix::key(&[seed, position as u64]);
+                hashes.push(row.key()?.map_or(of_position, |key| of_key(seed, key)));
                 continue;
             };
             let value = row.at(path)?;
@@ -94,8 +96,8 @@ impl Layout {
 }
 
 impl Split {
-    /// Fractions take the low hashes and counts the
-    /// high ones, so that a count does not move the rows of a fraction.
+    /// Fractions take the low hashes and counts the high ones, so that a count does not move the
+    /// rows of a fraction.
     fn assign(&self, hashes: &[u64]) -> Result<Vec<u16>> {
         if u16::try_from(self.sizes.len()).is_err() {
             return Err(refusal("a split has at most 65,535 sizes"));

@@ -82,7 +82,7 @@ impl<'a> Bits<'a> {
                 let code = word.wrapping_shr(64u32.wrapping_sub(len));
                 *slot = unfold(code.wrapping_add(u64::from(zeros).wrapping_sub(1) << width));
                 word = word.wrapping_shl(len);
-                used = used + len;
+                used += len;
             }
             if used <= PEEKED {
                 self.position += used as usize;

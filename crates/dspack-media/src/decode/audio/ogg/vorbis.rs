@@ -81,6 +81,7 @@ impl Vorbis {
 }
 
 #[cfg(test)]
+#[allow(clippy::unwrap_used)]
 mod tests {
     use crate::decode::{AudioDecoder, AudioOptions, Segment};
 

@@ -93,8 +93,8 @@ impl Table {
                 if next.len == 0 || u32::from(sum.len + next.len - next.value_bits) > INDEX_BITS {
                     break;
                 }
-                sum.len = sum.len + next.len;
-                sum.advance = sum.advance + next.advance;
+                sum.len += next.len;
+                sum.advance += next.advance;
             }
         }
         self.definition.extend(definition);
@@ -160,7 +160,7 @@ impl<'a> Bits<'a> {
             code = table.long_code(word)?;
         }
         self.word = word << code.len;
-        self.count = self.count - u32::from(code.len);
+        self.count -= u32::from(code.len);
         Some((code, word))
     }
 

@@ -111,6 +111,7 @@ fn mcus(pixels: &Range<usize>, blocks: usize, len: usize) -> Range<usize> {
 }
 
 #[cfg(test)]
+#[allow(clippy::unwrap_used)]
 mod tests {
     use crate::decode::{ImageDecoder, ImageOptions, Pixels};
 
