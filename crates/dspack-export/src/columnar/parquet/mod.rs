@@ -54,7 +54,7 @@ enum Column {
 /// The next batch is built while the last is encoded.
 pub(super) fn write(mut reader: BatchReader, file: &mut (dyn Write + Send)) -> crate::Result<()> {
     for (path, field) in leaves(reader.schema.fields()) {
-        if field.dict_is_ordered() == Some(true) && !reader.schema.fields().contains(&field) {
+        if field.dict_is_ordered() == Some(true) && !reader.schema.fields()[..].contains(&field) {
             let path = quote(path);
             reader.task.warn(format!("the categories of {path} are ordered by their first use"));
         }
