@@ -118,7 +118,8 @@ def test_descriptors(job, evidence, remedy):
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_mapped_pack_only_looks_big(method, tmp_path):
-    pack = dspack.write(tmp_path / "rows.dspack", (f"{n:4000}" for n in range(20_000)))
+    # Longer rows would be copied from the file, and not mapped.
+    pack = dspack.write(tmp_path / "rows.dspack", (f"{n:800}" for n in range(100_000)))
     report = watch("on_pack", method, pack.path)
     assert kinds(report) == ["healthy"]
     assert "only look big" in said(report, "evidence")

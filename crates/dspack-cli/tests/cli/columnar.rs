@@ -73,9 +73,7 @@ fn a_segment_is_exported_as_its_own_audio() {
     scratch.write("a.wav", wav).convert("a.json --from nemo");
     scratch.run(&format!("export {OUT} -o a.parquet")).ok().says(&["as WAV files", "`audio`"]);
     scratch.convert("a.parquet");
-    assert!(
-        scratch.get("0 --field audio --hex").ends_with("64617461080000000000000000000000\"}\n")
-    );
+    assert!(scratch.get("0 --field audio --hex").ends_with("64617461080000000000000000000000\"}"));
 }
 
 fn parquet_file(pages: &[u8], footer: &[u8]) -> Vec<u8> {
