@@ -1,0 +1,17 @@
+"""`pytest --quick` leaves out the files that start frameworks or many processes, or read much."""
+
+SLOW = {
+    "accelerate", "arrays_hdf5", "cached_changes", "columnar", "diagnose", "examples", "gate",
+    "lightning", "loader_passes", "long_values", "manual", "mem", "ray", "report", "returnn_cache",
+    "returnn_parity", "returnn_wrappers", "sampler_torch", "share", "terminal", "torchrun",
+    "worker_memory",
+}  # fmt: skip
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow test files")
+
+
+def pytest_ignore_collect(collection_path, config):
+    is_slow = collection_path.stem.removeprefix("test_") in SLOW
+    return True if is_slow and config.getoption("quick") else None
