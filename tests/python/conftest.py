@@ -1,10 +1,11 @@
 """`pytest --quick` leaves out the files that start frameworks or many processes, or read much."""
 
 SLOW = {
-    "accelerate", "arrays_hdf5", "cached_changes", "columnar", "diagnose", "examples", "gate",
-    "lightning", "loader_passes", "long_values", "manual", "mem", "ray", "report", "returnn_cache",
-    "returnn_parity", "returnn_wrappers", "sampler_torch", "share", "terminal", "torchrun",
-    "worker_memory",
+    "accelerate", "archives", "arrays_hdf5", "arrays_recorded", "arrow", "cached", "cached_changes",
+    "changed_sources", "columnar", "damage", "decode_audio", "diagnose", "examples",
+    "export_at_size", "gate", "lightning", "loader_passes", "long_values", "manual", "mem", "ray",
+    "report", "returnn_cache", "returnn_hdf", "returnn_parity", "returnn_wrappers", "sampler_torch",
+    "share", "terminal", "torchrun", "worker_memory",
 }  # fmt: skip
 
 
