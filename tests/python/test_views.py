@@ -353,3 +353,10 @@ def test_the_index_of_a_field_that_a_join_replaces_is_refused(tmp_path):
     with pytest.raises(KeyError, match="a join has replaced the field `label`"):
         data.key_table("label")
     assert data.save(tmp_path / "saved.dspack").key_table("label").rows(7) == [0, 1, 2]
+
+
+def test_a_whole_float_joins_to_that_integer_key(tmp_path):
+    speakers = dspack.write(tmp_path / "s", [{"id": 1, "name": "ann"}], key="id")
+    data = dspack.write(tmp_path / "d", [{"by": it} for it in (1.0, float("nan"), 1.5, 2.0)])
+    joined = data.join(speakers, on="by", missing="drop")
+    assert [(row["by"], row["name"]) for row in joined] == [(1.0, "ann")]

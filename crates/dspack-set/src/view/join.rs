@@ -1,6 +1,6 @@
 //! Adds to each row the fields of the row that has its key in another view.
 
-use dspack::{DataType, FieldPath, Result, quote};
+use dspack::{DataType, FieldPath, Key, Result, Value, quote};
 use dspack_write::Progress;
 
 use super::{Finder, Layout, View};
@@ -30,7 +30,7 @@ impl View {
         for row in self.rows(&options.progress) {
             let row = row?;
             let key = match &options.on {
-                Some(path) => row.at(path)?.and_then(|value| value.as_key()),
+                Some(path) => row.at(path)?.and_then(key_of),
                 None => row.key()?,
             };
             if let Some(found) = key.map_or(Ok(None), |key| finder.find(key))? {
@@ -113,5 +113,13 @@ impl Layout {
         self.drop_idle_sides();
         self.selection.iter_mut().for_each(|selection| selection.extend_from_slice(names));
         self.history.is_pack = false;
+    }
+}
+
+/// A whole float matches that integer, since pandas turns a column of ids with gaps into floats.
+fn key_of(value: Value<'_>) -> Option<Key<'_>> {
+    match value {
+        Value::Float(number) if number as i128 as f64 == number => Some(Key::Int(number as i128)),
+        other => other.as_key(),
     }
 }
