@@ -110,6 +110,22 @@ def test_only_the_newest_pass_moves_the_state(pack):
     assert (loader.epoch, loader.remaining()) == (0, 9)
 
 
+@pytest.mark.parametrize("turns", [(0, 1), (1, 0)])
+@pytest.mark.parametrize("kind", ["loader", "sampler"])
+def test_iterators_that_are_made_first_and_read_in_turn_are_two_epochs(pack, kind, turns):
+    def make():
+        if kind == "loader":
+            return Loader(pack, 10, shuffle=True, transform=lambda batch: list(batch.indices))
+        return dspack.Sampler(pack, batch_size=10, shuffle=True)
+
+    plain = make()
+    epochs = [list(plain) for _ in range(3)]
+    assert epochs[0] != epochs[1] != epochs[2]
+    early = make()
+    iterators = iter(early), iter(early)
+    assert [*(list(iterators[turn]) for turn in turns), list(early)] == epochs
+
+
 def test_two_passes_side_by_side_are_refused_and_a_look_that_is_kept_is_not(pack):
     loader = Loader(pack, 10, shuffle=True)
     with pytest.raises(RuntimeError, match="side by side"):

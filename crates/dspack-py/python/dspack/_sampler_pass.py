@@ -75,10 +75,7 @@ class Indices(itertools.chain[Any]):
 
     @classmethod
     def of(cls, epochs: Epochs) -> Indices:
-        earlier = epochs.latest
-        if isinstance(earlier, SamplerPass) and earlier.consumer is not None:
-            earlier.consumer.detach()
-        epochs.end_pass()
+        _end_pass(epochs)
         indices = cls.from_iterable(_stretches(epochs))
         assert isinstance(indices, Indices)
         indices._epochs = epochs
@@ -97,7 +94,17 @@ class Indices(itertools.chain[Any]):
             epochs.least_next_epoch = epochs.epoch_before_load
 
 
+def _end_pass(epochs: Epochs) -> None:
+    earlier = epochs.latest
+    if isinstance(earlier, SamplerPass) and earlier.consumer is not None:
+        earlier.consumer.detach()
+    epochs.end_pass()
+
+
 def _stretches(epochs: Epochs) -> Iterator[Iterable[Any]]:
+    if isinstance(epochs.latest, SamplerPass):
+        # It has begun since this one's `iter()`.
+        _end_pass(epochs)
     callers = Callers()
     is_checked = epochs.begin_pass(callers)
     stretch = callers.stride
