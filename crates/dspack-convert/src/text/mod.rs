@@ -2,6 +2,7 @@
 
 mod buffer;
 mod decode;
+pub(crate) mod digits;
 mod lines;
 pub(crate) mod syntax;
 mod whole;

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use dspack_write::{Column, Texts, Values};
 
-use super::number::Number;
 use super::records::Cell;
 use super::spelling::{Spelling, float, is_true, unpadded};
 use super::values::Reading;
+use crate::text::digits::{Number, exact_float};
 
 /// Takes the cells of a column in order, and gives `None` for one that it cannot hold.
 pub(super) trait Keep {
@@ -156,7 +156,7 @@ impl Numbers {
             return Some(Values::Floats(bits.into_iter().map(f64::from_bits).collect()));
         }
         let values = bits.into_iter().zip(&is_int).map(|(bits, &is_int)| match is_int {
-            true => ((bits as i64).unsigned_abs() < 1 << 53).then_some(bits as i64 as f64),
+            true => exact_float(bits as i64),
             false => Some(f64::from_bits(bits)),
         });
         Some(Values::Numbers { values: values.collect::<Option<_>>()?, is_int })

@@ -4,30 +4,12 @@ use std::ops::Range;
 
 use super::spelling::{FLOAT_DIGITS, Spelling};
 use crate::options::Decimal;
-use crate::text::syntax::{digit_values, eight_digits, leading_digits};
-
-/// Any run of this many digits fits an `i64`, and one more a `u64`.
-const MAX_DIGITS: usize = 18;
-/// Any number of this many digits is an exact `f64`.
-const EXACT_DIGITS: usize = 15;
-const POWERS_OF_TEN: [u64; MAX_DIGITS + 1] = {
-    let mut powers = [1; MAX_DIGITS + 1];
-    let mut power = 1;
-    while power <= MAX_DIGITS {
-        powers[power] = 10 * powers[power - 1];
-        power += 1;
-    }
-    powers
+use crate::text::digits::{
+    EXACT_DIGITS, MAX_DIGITS, Number, POWERS_OF_TEN, digit_values, eight_digits, leading_digits,
 };
 
 /// A cell and what follows it: enough for a sign, two runs of digits and a mark.
 type Window = [u8; 48];
-
-#[derive(Clone, Copy)]
-pub(super) enum Number {
-    Int(i64),
-    Float(f64),
-}
 
 /// A number without its sign.
 struct Digits {

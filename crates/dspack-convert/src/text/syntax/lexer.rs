@@ -1,17 +1,6 @@
 //! Finds JSON's ordinary tokens many bytes at a time: strings with no escapes, and short numbers.
 
-const ONES: u64 = u64::from_le_bytes([1; 8]);
-const HIGH_BITS: u64 = ONES * 0x80;
-const POWERS_OF_TEN: [u64; 9] =
-    [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
-/// Any number of this many digits is an exact f64.
-const EXACT_DIGITS: usize = 15;
-
-#[derive(Clone, Copy)]
-pub(super) enum Number {
-    Int(i64),
-    Float(f64),
-}
+use crate::text::digits::{EXACT_DIGITS, Number, POWERS_OF_TEN, leading_digits};
 
 /// `string` and `number` give the value and the offset after it, or `None` if it is not ordinary.
 #[derive(Clone, Copy)]
@@ -106,7 +95,7 @@ impl<'a> Lexer<'a> {
             return None;
         }
         // Both are exact, so the division's one rounding gives the nearest float.
-        let scale = POWERS_OF_TEN[places.min(8)] * POWERS_OF_TEN[places.saturating_sub(8)];
+        let scale = POWERS_OF_TEN[places];
         let value = (whole * scale + fraction) as i64 as f64 / scale as i64 as f64;
         Some((Number::Float(if is_negative { -value } else { value }), end))
     }
@@ -120,28 +109,4 @@ fn string_stops(mut block: [u8; 16]) -> u128 {
         *byte = u8::from((*byte == b'"') | (*byte == b'\\') | (*byte < b' ')).wrapping_neg();
     }
     u128::from_le_bytes(block)
-}
-
-/// The value and the number of the digits that a word starts with. It has no branch to mispredict.
-#[inline(always)]
-pub(crate) fn leading_digits(word: u64) -> (u64, usize) {
-    let (values, others) = digit_values(word);
-    let count = others.trailing_zeros() / 8;
-    (eight_digits(values.checked_shl(64 - 8 * count).unwrap_or(0)), count as usize)
-}
-
-/// Each digit's value in its byte, and the high bit of each byte that is no digit. After a byte that
-/// is not ASCII, a digit may have that bit too.
-#[inline(always)]
-pub(crate) fn digit_values(word: u64) -> (u64, u64) {
-    let values = word ^ (ONES * u64::from(b'0'));
-    (values, (values.wrapping_add(ONES * (0x80 - 10)) | values) & HIGH_BITS)
-}
-
-/// The number whose first digit is the lowest byte.
-#[inline(always)]
-pub(crate) fn eight_digits(digits: u64) -> u64 {
-    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
-    fours.wrapping_mul(10_000 << 32 | 1) >> 32
 }

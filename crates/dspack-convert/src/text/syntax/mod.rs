@@ -17,7 +17,6 @@ use dspack::OwnedValue;
 use dspack_common::Result;
 pub(crate) use fields::{Fields, parse_field, parse_first_value, parse_value};
 pub(crate) use json::JsonParser;
-pub(crate) use lexer::{digit_values, eight_digits, leading_digits};
 pub(crate) use python::{blank_len as python_blank_len, parse_python};
 pub(crate) use regular_json::RegularJson;
 pub(crate) use scan::Dialect;

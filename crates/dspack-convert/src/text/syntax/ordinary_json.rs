@@ -4,9 +4,10 @@
 
 use dspack_common::Error;
 
-use super::lexer::{Lexer, Number};
+use super::lexer::Lexer;
 use super::sink::{Nest, Sink};
 use super::{JsonParser, placeholder};
+use crate::text::digits::Number;
 
 /// Why a text was not read to its end. The sink has then taken a part of it.
 pub(super) enum Stop {

@@ -8,11 +8,11 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 
-use dspack::format::MAX_EXACT_INT;
 use dspack_write::{Column, Texts, Values};
 use jiter::{Jiter, NumberAny, NumberInt};
 
-use super::lexer::{Lexer, Number};
+use super::lexer::Lexer;
+use crate::text::digits::{Number, exact_float};
 
 /// Deeper values are trees rather than tables.
 const MAX_DEPTH: usize = 16;
@@ -336,7 +336,7 @@ fn push_number(values: &mut Values, number: Number) -> Option<()> {
         (Values::Floats(values), Number::Float(value)) => values.push(value),
         (Values::Numbers { values, is_int }, number) => {
             values.push(match number {
-                Number::Int(value) => exactly(value)?,
+                Number::Int(value) => exact_float(value)?,
                 Number::Float(value) => value,
             });
             is_int.push(matches!(number, Number::Int(_)));
@@ -352,7 +352,7 @@ fn widen_and_push(values: &mut Values, number: Number) -> Option<()> {
         (Values::Null, Number::Int(_)) => Values::Ints { values: Vec::new(), logical: None },
         (Values::Null, Number::Float(_)) => Values::Floats(Vec::new()),
         (Values::Ints { values, .. }, _) => Values::Numbers {
-            values: values.iter().copied().map(exactly).collect::<Option<_>>()?,
+            values: values.iter().copied().map(exact_float).collect::<Option<_>>()?,
             is_int: vec![true; values.len()],
         },
         (Values::Floats(values), _) => {
@@ -361,9 +361,4 @@ fn widen_and_push(values: &mut Values, number: Number) -> Option<()> {
         _ => return None,
     };
     push_number(values, number)
-}
-
-#[inline(always)]
-fn exactly(value: i64) -> Option<f64> {
-    (value.unsigned_abs() <= MAX_EXACT_INT as u64).then_some(value as f64)
 }
