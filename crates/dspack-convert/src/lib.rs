@@ -39,6 +39,7 @@ mod io;
 mod listing;
 mod merge;
 mod options;
+mod reading;
 mod run;
 mod select;
 mod sources;

@@ -13,6 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["listing", "arrays", "columnar", "speech"],
     &["sources"],
     &["detect", "folders"],
+    &["reading"],
     &["convert", "merge", "select"],
 ];
 

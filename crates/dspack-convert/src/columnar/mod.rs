@@ -227,17 +227,8 @@ impl<'a> Place<'a> {
         if wanted.len() == rows.len() {
             return add_all(rows, first, batch);
         }
-        rows.for_each_row(|index, write| {
-            let position = first + index as u64;
-            let write = |row: &mut Row, _: &mut Contents| {
-                write(row);
-                Ok(())
-            };
-            match wanted.contains(&index) {
-                true => batch.add(position, write, |_| locate(position)),
-                false => Ok(()),
-            }
-        })
+        let position = |index: usize| first + index as u64;
+        batch.add_as_rows(rows, wanted, position, |index| locate(position(index)))
     }
 
     fn add_arrays(

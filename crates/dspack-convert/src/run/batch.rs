@@ -1,5 +1,7 @@
 //! Takes the rows of one job, or passes over them.
 
+use std::ops::Range;
+
 use dspack_common::{Error, Result};
 use dspack_write::{Column, Origin, Row, Rows};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -88,14 +90,11 @@ impl Batch<'_> {
 
     /// Whether [`Batch::add_columns`] is worth it for rows from `position` on: no option needs whole rows.
     pub fn takes_columns(&self, position: u64) -> bool {
-        let layout = &self.context.layout;
         self.rows.takes_columns()
             && self.scope.takes(Origin { source: self.source as u32, position })
             && self.embedders.is_empty()
             && !self.hashes_names
-            && layout.labels.is_empty()
-            && layout.media.is_none()
-            && self.context.inputs[self.source].found.partitions.is_empty()
+            && !Completion::changes_rows(self.context, &self.context.inputs[self.source])
     }
 
     /// Adds a row for each slot of `rows`, just as [`Batch::add`] would. `locate` gets a row's index.
@@ -110,18 +109,33 @@ impl Batch<'_> {
         };
         let source = self.source as u32;
         let origin = |at: usize| Origin { source, position: positions[at] };
-        let checks_splits = self.context.layout.is_unfolded && rows.field("split").is_some();
-        let in_bulk = self.takes_columns(first) && self.takes_columns(last) && !checks_splits;
+        let in_bulk = self.takes_columns(first)
+            && self.takes_columns(last)
+            && !Completion::checks_rows(self.context, rows);
         if in_bulk && self.rows.add_columns(rows, origin)? {
             self.outcome.taken = Some(Origin { source, position: last });
             return Ok(());
         }
+        self.add_as_rows(rows, 0..rows.len(), |at| positions[at], locate)
+    }
+
+    /// Adds the `wanted` slots of `rows` one by one. `position` and `locate` get a row's index.
+    pub fn add_as_rows(
+        &mut self,
+        rows: &Column,
+        wanted: Range<usize>,
+        position: impl Fn(usize) -> u64,
+        locate: impl Fn(usize) -> String,
+    ) -> Result<()> {
         rows.for_each_row(|at, write| {
+            if !wanted.contains(&at) {
+                return Ok(());
+            }
             let build = |row: &mut Row, _: &mut Contents| {
                 write(row);
                 Ok(())
             };
-            self.add(positions[at], build, |_| locate(at))
+            self.add(position(at), build, |_| locate(at))
         })
     }
 

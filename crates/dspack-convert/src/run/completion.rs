@@ -7,7 +7,7 @@ use std::sync::{LazyLock, Mutex, OnceLock};
 
 use dspack::{FieldPath, Scalar, quote};
 use dspack_common::{Error, Result, wtf8};
-use dspack_write::Row;
+use dspack_write::{Column, Row};
 
 use super::root::stays_inside;
 use super::{Contents, Root, Segmenter, file_name};
@@ -42,7 +42,19 @@ impl Completion {
         Ok(root.inside(folder_in(member)))
     }
 
-    /// Gives false for a row that is not wanted.
+    /// Whether [`Completion::complete`] adds to the rows of `input`.
+    pub fn changes_rows(context: &Context, input: &Input) -> bool {
+        let layout = &context.layout;
+        !layout.labels.is_empty() || !input.found.partitions.is_empty() || layout.media.is_some()
+    }
+
+    /// Whether [`Completion::complete`] has a field to check in these rows.
+    pub fn checks_rows(context: &Context, rows: &Column) -> bool {
+        context.layout.is_unfolded && rows.field("split").is_some()
+    }
+
+    /// Gives false for a row that is not wanted. Columns bypass it, unless one of the two functions
+    /// above holds.
     #[inline]
     pub fn complete(
         &self,
