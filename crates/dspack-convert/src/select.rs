@@ -95,7 +95,12 @@ impl Selection {
         let Some(part_size) = self.part_size else {
             return Ok(vec![view.save_reporting(self.output.path(), options, report)?]);
         };
-        let work = Work::open(self.output.path(), options.writer.overwrite, false)?;
+        let work = Work::open(
+            self.output.path(),
+            options.writer.overwrite,
+            false,
+            &options.writer.progress,
+        )?;
         let (mut series, saved) = view.save_parts(work, part_size, options, report)?;
         let older = Older::new(&self.output, &series.work_folder());
         if options.writer.overwrite {

@@ -2,12 +2,16 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use crate::atomic_file::sync_file;
 use crate::turns::lock;
 use crate::{Error, Result};
+
+/// Writes of this size are aligned to it, so that the page cache can take each in one piece.
+pub(crate) const LARGE_WRITE: usize = 256 << 10;
 
 /// A file that threads use by position. Its errors name the output, which is what the user knows.
 #[derive(Clone, Debug)]
@@ -41,6 +45,20 @@ impl DiskFile {
     pub(crate) fn set_len(&self, len: u64) -> Result<()> {
         self.file.set_len(len).map_err(|error| self.error(error))
     }
+
+    /// A hint, which leaves the length as it is. ext4 writes a quarter faster into blocks that it has
+    /// set aside at once. Where that fails, the writes themselves tell.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn preallocate(&self, range: Range<u64>) {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let len = range.end - range.start;
+        if len > LARGE_WRITE as u64 {
+            let _ = fallocate(&*self.file, FallocateFlags::KEEP_SIZE, range.start, len);
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(crate) fn preallocate(&self, _: Range<u64>) {}
 
     pub(crate) fn len(&self) -> Result<u64> {
         self.file.metadata().map(|metadata| metadata.len()).map_err(|error| self.error(error))
@@ -99,12 +117,13 @@ pub(crate) struct Appender {
 
 impl Appender {
     pub(crate) fn new(file: &DiskFile, offset: u64, capacity: usize) -> Self {
+        let capacity = capacity.min(LARGE_WRITE);
         Self { file: file.clone(), offset, held: Vec::new(), capacity, has_failed: false }
     }
 
     /// Goes on after the first `len` bytes of a file, and drops the others.
     pub(crate) fn after(file: &DiskFile, len: u64) -> Result<Self> {
-        file.cut(len).map(|()| Self::new(file, len, 256 << 10))
+        file.cut(len).map(|()| Self::new(file, len, LARGE_WRITE))
     }
 
     pub(crate) fn file(&self) -> &DiskFile {
@@ -123,16 +142,47 @@ impl Appender {
 
     #[inline]
     pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        if self.held.len() + bytes.len() > self.capacity {
-            self.flush()?;
+        if bytes.len() >= self.room() {
+            return self.write_through(bytes);
         }
-        if bytes.len() > self.capacity / 2 && self.held.is_empty() {
-            self.file.write_at(self.offset, bytes).inspect_err(|_| self.has_failed = true)?;
-            self.offset += bytes.len() as u64;
-        } else {
+        self.hold(bytes);
+        Ok(())
+    }
+
+    /// What lies beyond the last aligned write in so many bytes.
+    fn excess(&self, len: u64) -> usize {
+        if self.capacity == LARGE_WRITE { len as usize % LARGE_WRITE } else { 0 }
+    }
+
+    /// What the next write still lacks.
+    fn room(&self) -> usize {
+        self.capacity - self.excess(self.offset) - self.held.len()
+    }
+
+    #[inline]
+    fn hold(&mut self, bytes: &[u8]) {
+        if !bytes.is_empty() {
             self.held.reserve_exact(self.capacity - self.held.len());
             self.held.extend_from_slice(bytes);
         }
+    }
+
+    /// Completes the next write, makes one of all that is large enough, and holds the rest.
+    fn write_through(&mut self, bytes: &[u8]) -> Result<()> {
+        let (head, rest) = bytes.split_at(self.room());
+        let kept =
+            if rest.len() < self.capacity { rest.len() } else { self.excess(rest.len() as u64) };
+        let (whole, tail) = rest.split_at(rest.len() - kept);
+        let direct = if self.held.is_empty() {
+            &bytes[..head.len() + whole.len()]
+        } else {
+            self.hold(head);
+            whole
+        };
+        self.flush()?;
+        self.file.write_at(self.offset, direct).inspect_err(|_| self.has_failed = true)?;
+        self.offset += direct.len() as u64;
+        self.hold(tail);
         Ok(())
     }
 

@@ -15,7 +15,8 @@ use crate::workspace::Workspace;
 use crate::{OnDuplicate, Origin, Result};
 
 /// How the names of a draft's files begin, apart from the pack's.
-pub(crate) const SPILL_NAMES: [&str; 4] = ["rows", "origins", "ledger", "plain"];
+pub(crate) const SPILL_NAMES: [&str; 4] = [ROWS, "origins", "ledger", "plain"];
+pub(crate) const ROWS: &str = "rows";
 
 /// What a conversion asks of its packs beyond their options.
 #[derive(Clone, Copy, Debug, Default)]
@@ -146,11 +147,18 @@ impl Draft {
         None
     }
 
-    /// Writes out what is held back, and gives the files that it went to.
+    /// Writes out what is held back, and gives the files that it went to, but for that of the rows.
     pub(crate) fn flush(&mut self) -> Result<Vec<DiskFile>> {
         self.heap.flush()?;
         self.spill.flush()?;
         let ledger = self.heap.ledger.iter().map(Ledger::file);
-        Ok(self.spill.files().chain(ledger).chain([self.heap.file()]).cloned().collect())
+        Ok(self
+            .spill
+            .origins()
+            .into_iter()
+            .chain(ledger)
+            .chain([self.heap.file()])
+            .cloned()
+            .collect())
     }
 }

@@ -4,7 +4,7 @@ use dspack::format::{ALIGNMENT, Record};
 use hashbrown::HashMap;
 
 use crate::blocks::{self, BlockChecksums};
-use crate::disk::{Appender, DiskFile};
+use crate::disk::{Appender, DiskFile, LARGE_WRITE};
 use crate::ledger::Ledger;
 use crate::writeback::Writeback;
 use crate::{Error, Result};
@@ -37,7 +37,7 @@ impl Heap {
     /// Goes on after the bytes that `checksums` cover.
     pub(crate) fn new(file: &DiskFile, checksums: BlockChecksums, payloads: u64) -> Self {
         Self {
-            appender: Appender::new(file, checksums.position(), 256 << 10),
+            appender: Appender::new(file, checksums.position(), LARGE_WRITE),
             checksums,
             writeback: Writeback::new(file),
             payloads,

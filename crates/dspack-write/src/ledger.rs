@@ -6,7 +6,7 @@
 use dspack::format::{Cursor, Record};
 
 use crate::Result;
-use crate::disk::{Appender, DiskFile};
+use crate::disk::{Appender, DiskFile, LARGE_WRITE};
 
 const ENTRY_SIZE: usize = 72;
 /// An entry's size in a pack's sharing section: its record, its name and a byte for its reach.
@@ -122,7 +122,7 @@ impl Ledger {
     }
 
     pub(crate) fn write_section(&self, pack: &DiskFile, offset: u64) -> Result<()> {
-        let mut section = Appender::new(pack, offset, 256 << 10);
+        let mut section = Appender::new(pack, offset, LARGE_WRITE);
         self.for_each(|entry| entry.append_to_section(&mut section))?;
         section.flush()
     }

@@ -57,9 +57,8 @@ impl Tally {
     pub(crate) fn of_spill(spill: &Spill, shared: &Shared) -> Result<Self> {
         let worker = |_| (Self::new(&shared.tables), Vec::new());
         let mut workers: Vec<_> = (0..shared.budget.threads).map(worker).collect();
-        let count = |(tally, tape): &mut (Self, Vec<u8>), ticket, chunk| {
-            spill.read(chunk, tape)?;
-            tape::for_each_row(tape, |row| {
+        let count = |(tally, buffer): &mut (Self, Vec<u8>), ticket, chunk| {
+            tape::for_each_row(spill.read(chunk, buffer)?, |row| {
                 tally.locate_keys(&shared.tables, row)?;
                 tally.observe(row, ticket, true);
                 Ok(())

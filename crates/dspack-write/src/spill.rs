@@ -4,6 +4,9 @@ use crate::disk::{Appender, DiskFile};
 use crate::{Origin, Place, Result};
 
 const ORIGIN_SIZE: usize = 12;
+/// A buffer is used again while it is at most this many times as large as a chunk.
+const KEPT_CHUNKS: usize = 4;
+const MOST_PREALLOCATION: u64 = 16 << 20;
 
 pub(crate) struct Spill {
     appender: Appender,
@@ -13,6 +16,8 @@ pub(crate) struct Spill {
     /// How many of `chunks` may not grow any more.
     closed: usize,
     chunk_size: u64,
+    /// Where the file's preallocated space ends.
+    allocated: u64,
 }
 
 /// Whole rows that one job reads back.
@@ -28,6 +33,17 @@ impl Chunk {
     pub(crate) fn bytes(&self) -> usize {
         self.len as usize
     }
+
+    /// The checksum makes sure that a bad disk cannot change a value unnoticed, and that the code
+    /// which walks the rows meets only what the writer made.
+    pub(crate) fn read<'b>(&self, spill: &DiskFile, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+        if buffer.len() < self.bytes() {
+            buffer.resize(self.bytes(), 0);
+        }
+        let tape = &mut buffer[..self.bytes()];
+        spill.read_at(self.offset, tape)?;
+        if crc32fast::hash(tape) == self.crc { Ok(tape) } else { Err(spill.changed()) }
+    }
 }
 
 impl Spill {
@@ -42,11 +58,15 @@ impl Spill {
         let appender = Appender::after(file, chunks.last().map_or(0, |it| it.offset + it.len))?;
         let origins = origins.map(|file| Appender::after(&file, rows * ORIGIN_SIZE as u64));
         let (origins, chunk_size) = (origins.transpose()?, chunk_size as u64);
-        Ok(Self { appender, origins, chunks, closed: 0, chunk_size })
+        Ok(Self { appender, origins, chunks, closed: 0, chunk_size, allocated: 0 })
     }
 
-    pub(crate) fn files(&self) -> impl Iterator<Item = &DiskFile> {
-        self.origins.iter().chain([&self.appender]).map(Appender::file)
+    pub(crate) fn file(&self) -> &DiskFile {
+        self.appender.file()
+    }
+
+    pub(crate) fn origins(&self) -> Option<&DiskFile> {
+        self.origins.as_ref().map(Appender::file)
     }
 
     /// Makes the next row begin a chunk, and gives that chunk's number.
@@ -68,6 +88,11 @@ impl Spill {
                 let (offset, crc) = (self.appender.position(), crc32fast::hash(tape));
                 self.chunks.push(Chunk { offset, len, first_row, crc });
             }
+        }
+        let start = self.len();
+        if start + len > self.allocated {
+            self.allocated = start + len + start.min(MOST_PREALLOCATION);
+            self.file().preallocate(start..self.allocated);
         }
         self.appender.append(tape)?;
         if let Some(appender) = &mut self.origins {
@@ -92,15 +117,12 @@ impl Spill {
         self.chunks.iter().copied().map(Ok)
     }
 
-    /// The checksum makes sure that a bad disk cannot change a value unnoticed, and that the code
-    /// which walks the rows meets only what the writer made.
-    pub(crate) fn read(&self, chunk: Chunk, tape: &mut Vec<u8>) -> Result<()> {
-        tape.resize(chunk.bytes(), 0);
+    pub(crate) fn read<'b>(&self, chunk: Chunk, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
         // One huge row must not leave its memory with the thread.
-        tape.shrink_to(2 * chunk.bytes().max(self.chunk_size as usize));
-        let file = self.appender.file();
-        file.read_at(chunk.offset, tape)?;
-        if crc32fast::hash(tape) == chunk.crc { Ok(()) } else { Err(file.changed()) }
+        if buffer.len() > KEPT_CHUNKS * chunk.bytes().max(self.chunk_size as usize) {
+            *buffer = Vec::new();
+        }
+        chunk.read(self.file(), buffer)
     }
 
     pub(crate) fn place(&self, row: u64) -> Result<Place> {
@@ -114,6 +136,6 @@ impl Spill {
 
     /// Gives the disk space back before the output is synced.
     pub(crate) fn discard_rows(&self) -> Result<()> {
-        self.appender.file().set_len(0)
+        self.file().set_len(0)
     }
 }

@@ -1,6 +1,7 @@
 //! Numbers short byte strings: field names, dictionary entries and shapes.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
@@ -63,8 +64,14 @@ fn digest(hasher: &DefaultHashBuilder, string: &[u8]) -> [u8; 8] {
             state.write(string);
             state.finish().to_le_bytes()
         }
-        (&[a, b, c, d, ..], Some(&[e, f, g, h])) => [a, b, c, d, e, f, g, h],
-        _ => [string[0], string[string.len() / 2], string[string.len() - 1], 0, 0, 0, 0, 0],
+        (&[a, b, c, d, ..], Some(&last)) => {
+            let [first, last] = [[a, b, c, d], last].map(u32::from_le_bytes).map(u64::from);
+            (first | last << 32).to_le_bytes()
+        }
+        _ => {
+            let byte = |at: usize| u64::from(string[at]);
+            (byte(0) | byte(string.len() / 2) << 8 | byte(string.len() - 1) << 16).to_le_bytes()
+        }
     }
 }
 
@@ -95,13 +102,29 @@ impl Strings {
 
     #[inline(always)]
     pub(crate) fn find(&self, string: &[u8]) -> Option<usize> {
-        let digest = digest(&self.hasher, string);
-        let len = string.len().min(LONG);
-        let is_it = |slot: &Slot| {
-            (slot.digest == digest) & (slot.number_and_len as usize % (1 << LEN_BITS) == len)
-                && (len < LONG || same(self.get(slot.number()), string))
+        if string.len() >= LONG {
+            return self.find_long(string);
+        }
+        let (digest, len) = (digest(&self.hasher, string), string.len() as u32);
+        // Kept this small so that it is inlined, and several lookups wait for memory at once.
+        let is_it = move |slot: &Slot| {
+            (slot.digest == digest) & (slot.number_and_len % (1 << LEN_BITS) == len)
         };
         self.table.find(hash(&self.hasher, digest), is_it).map(|slot| slot.number())
+    }
+
+    fn find_long(&self, string: &[u8]) -> Option<usize> {
+        let digest = digest(&self.hasher, string);
+        let is_it = |slot: &Slot| slot.digest == digest && same(self.get(slot.number()), string);
+        self.table.find(hash(&self.hasher, digest), is_it).map(|slot| slot.number())
+    }
+
+    /// Reads the table in order ahead of so many lookups. Each chunk pushes it out of the processor's
+    /// cache, and lookups would fetch it back one miss at a time.
+    pub(crate) fn prefetch(&self, lookups: usize) {
+        if 4 * lookups >= self.len() {
+            black_box(self.table.iter().fold(0, |all, slot| all ^ slot.number_and_len));
+        }
     }
 
     /// As `find`, but tries `guess` first: fields mostly come in the order of the last row.

@@ -6,7 +6,7 @@ use std::thread::{self, JoinHandle};
 use crate::Result;
 use crate::disk::DiskFile;
 
-const BYTES_PER_SYNC: u64 = 32 << 20;
+const BYTES_PER_SYNC: u64 = 8 << 20;
 
 pub(crate) struct Writeback {
     file: DiskFile,

@@ -202,6 +202,37 @@ fn a_torn_checkpoint_gives_way_to_the_one_before_and_a_short_file_is_refused() {
     assert_is_as_if_unbroken(&scratch);
 }
 
+/// The spill is not synced, so a power cut may leave it short, or with holes.
+#[test]
+fn rows_that_never_reached_the_disk_are_converted_again() {
+    let losses: [fn(&mut Vec<u8>); 3] = [
+        |rows| rows.truncate(rows.len() * 3 / 4),
+        |rows| rows[200_000..204_096].fill(0),
+        Vec::clear,
+    ];
+    let kept = losses.map(|lose| {
+        let scratch = Scratch::with("file", "content");
+        let line = |i| format!("{{\"id\": {i}, \"name\": \"file\", \"text\": \"{i:0500}\"}}\n");
+        let lines: String = (0..1000).map(line).collect();
+        scratch.write("a.jsonl", lines + "{\"name\": \"late\"}\n");
+        let command = format!("convert a.jsonl --embed name -o {OUT} --memory 128K --resume");
+        scratch.run(&command).fails(1).says(&["there is no file `late`"]);
+        scratch.write("late", "content");
+
+        let spill = work_folder(&scratch).unwrap().join("rows-0");
+        let mut rows = fs::read(&spill).unwrap();
+        lose(&mut rows);
+        fs::write(spill, rows).unwrap();
+        let said = scratch.run(&command).ok().stderr;
+        let resumed = take_outputs(&scratch);
+        scratch.convert("a.jsonl --embed name");
+        assert!(resumed == take_outputs(&scratch));
+        let count = said.split_once("resumed after ").and_then(|(_, rest)| rest.split_once(' '));
+        count.map_or(0, |(count, _)| count.parse().unwrap())
+    });
+    assert!(matches!(kept, [600..=750, 200..=400, 0]), "{kept:?}");
+}
+
 #[test]
 fn a_pipe_cannot_be_resumed() {
     let ran = Scratch::new().pipe("1\n", &format!("convert - -o {OUT} --resume"));

@@ -139,6 +139,7 @@ impl<'a> Shredder<'a> {
                 }
             }
             (Kind::Texts(texts), Layout::Dictionary { entries, code_width }) => {
+                entries.prefetch(texts.ends.0.len().min(values.len()));
                 if texts.ends.0.len() < values.len() {
                     let find = |at| entries.find(texts.entry(at));
                     let codes: Vec<_> = (0..texts.ends.0.len()).map(find).collect();

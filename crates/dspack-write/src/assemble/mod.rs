@@ -103,6 +103,7 @@ impl<'a> Assembler<'a> {
         // Cut first, since a row that was taken back may have left bytes where padding will be.
         self.file.set_len(heap_end)?;
         self.file.set_len(end)?;
+        self.file.preallocate(heap_end..end);
 
         let runs = tables.iter().enumerate().map(|(at, it)| it.create_runs(self.workspace, at));
         let runs: Vec<TableRuns> = runs.collect::<Result<_>>()?;
@@ -231,8 +232,7 @@ impl<'a> Assembler<'a> {
                     .into_iter()
                     .try_for_each(|block| checksums.add(block, &mut worker.scratch))?;
             }
-            self.spill.read(chunk, &mut worker.tape)?;
-            worker.shred(tables, chunk.first_row, |shredder| {
+            worker.shred(tables, &self.spill, chunk, |shredder| {
                 if shredder.growth <= budget.rows {
                     return Ok(());
                 }
@@ -242,7 +242,7 @@ impl<'a> Assembler<'a> {
             progress.advance(chunk.len)
         };
         let worker = |_| Worker {
-            tape: Vec::new(),
+            buffer: Vec::new(),
             scratch: Vec::new(),
             shredder: Shredder::new(plan),
             sorters: (tables.iter().zip(runs))

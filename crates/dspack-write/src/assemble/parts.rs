@@ -6,7 +6,7 @@ use dspack::format::{FILE_BLOCK, Record};
 use super::checksums::span;
 use super::plan::{Buffer, Plan, Source};
 use crate::Result;
-use crate::disk::{Appender, DiskFile};
+use crate::disk::{Appender, DiskFile, LARGE_WRITE};
 
 #[derive(Default)]
 pub(crate) struct Bits {
@@ -120,7 +120,7 @@ impl<'a> Assembly<'a> {
     /// `memory` is for all buffers together.
     pub(crate) fn new(plan: &'a Plan, file: &DiskFile, memory: usize) -> Result<Self> {
         let buffer_count: usize = plan.columns.iter().map(|column| column.buffers.len()).sum();
-        let capacity = (memory / buffer_count.max(1)).clamp(256, 256 << 10) as u64;
+        let capacity = (memory / buffer_count.max(1)).clamp(256, LARGE_WRITE) as u64;
         let begin = |buffer: &Buffer| {
             let mut appender =
                 Appender::new(file, buffer.offset, capacity.min(buffer.len) as usize);

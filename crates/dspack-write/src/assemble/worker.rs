@@ -3,10 +3,12 @@
 use super::shred::{PLANNED, Shredder};
 use crate::Result;
 use crate::keys::{TablePlan, TableSorter};
+use crate::spill::{Chunk, Spill};
 use crate::tape::{Item, Items};
 
 pub(super) struct Worker<'a> {
-    pub(super) tape: Vec<u8>,
+    /// For a chunk of the spill.
+    pub(super) buffer: Vec<u8>,
     /// For the checksums.
     pub(super) scratch: Vec<u8>,
     pub(super) shredder: Shredder<'a>,
@@ -15,15 +17,17 @@ pub(super) struct Worker<'a> {
 }
 
 impl<'a> Worker<'a> {
-    /// Splits its tape into columns and keys. `relieve` keeps the shredder's memory in bounds.
+    /// Splits a chunk into columns and keys. `relieve` keeps the shredder's memory in bounds.
     pub(super) fn shred(
         &mut self,
         tables: &[TablePlan<'_>],
-        mut row: u64,
+        spill: &Spill,
+        chunk: Chunk,
         mut relieve: impl FnMut(&mut Shredder<'a>) -> Result<()>,
     ) -> Result<()> {
-        let Self { tape, shredder, sorters, .. } = self;
-        let mut items = Items(tape);
+        let Self { buffer, shredder, sorters, .. } = self;
+        let mut items = Items(spill.read(chunk, buffer)?);
+        let mut row = chunk.first_row;
         let mut scratch = Vec::new();
         while !items.0.is_empty() {
             if let Some(mut block) = items.pop_block() {

@@ -5,6 +5,7 @@
 //! checkpoint says that it is whole, and only then gets its name.
 
 mod journal;
+mod record;
 
 use std::fs::{self, File};
 use std::ops::{Deref, DerefMut};
@@ -13,7 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use dspack::OwnedValue;
-use journal::{Checkpoint, Journal};
+use journal::Journal;
+use record::Checkpoint;
 
 use crate::assemble::{Assembler, Sections};
 pub use crate::draft::Setup;
@@ -23,7 +25,7 @@ use crate::sink::{Mode, Shared, Taken, Target};
 use crate::tape::Items;
 use crate::turns::lock;
 use crate::workspace::{WorkFolder, Workspace};
-use crate::{Error, Options, Origin, Phase, Report, Result, RowSink};
+use crate::{Error, Options, Origin, Phase, Progress, Report, Result, RowSink};
 
 /// A checkpoint is due when the pack has grown by this many jobs.
 const JOBS_PER_CHECKPOINT: u64 = 16;
@@ -37,10 +39,9 @@ pub struct Work {
 
 impl Work {
     /// With `resume` it takes over what an earlier run left, and outlives a failure itself.
-    pub fn open(output: &Path, overwrite: bool, resume: bool) -> Result<Self> {
+    pub fn open(output: &Path, overwrite: bool, resume: bool, progress: &Progress) -> Result<Self> {
         let folder = WorkFolder::claim(output, overwrite, resume)?;
-        let (journal, checkpoint) =
-            Journal::open(&folder).map_err(|error| Error::io("resume", output, error))?;
+        let (journal, checkpoint) = Journal::open(&folder, progress)?;
         Ok(Self { journal, checkpoint, folder })
     }
 
@@ -213,10 +214,9 @@ impl Series {
         let (mut full, mut bounds) = self.take(Some(cut.row))?;
         self.start(Saved::new(self.sealed()))?;
         let (Draft { heap, spill, .. }, mut reports) = (draft_of(&mut full), Vec::new());
-        let mut tape = Vec::new();
+        let mut buffer = Vec::new();
         for chunk in spill.chunks.split_off(cut.chunk) {
-            spill.read(chunk, &mut tape)?;
-            for (row, number) in Items(&tape).zip(chunk.first_row..) {
+            for (row, number) in Items(spill.read(chunk, &mut buffer)?).zip(chunk.first_row..) {
                 let origin = spill.place(number)?.origin;
                 bounds.next.get_or_insert(origin);
                 if lock(&self.shared.sink).draft().size() >= limit {

@@ -5,7 +5,7 @@ use dspack::{BufferRole, Key};
 
 use super::Runs;
 use crate::assemble::plan::{Buffer, Source};
-use crate::disk::{Appender, DiskFile};
+use crate::disk::{Appender, DiskFile, LARGE_WRITE};
 use crate::{Progress, Result};
 
 /// Fewer keys are in the cache anyway.
@@ -54,7 +54,7 @@ pub(super) fn write(
     (memory, progress): (usize, &Progress),
 ) -> Result<()> {
     let (hasher, len) = (KeyHasher::new(rows), buffer.len / 8);
-    let mut output = Appender::new(file, buffer.offset, 256 << 10);
+    let mut output = Appender::new(file, buffer.offset, LARGE_WRITE);
     let (mut left, mut written) = (keys, 0);
     runs.merge(memory, progress, |_, element| {
         progress.check()?;

@@ -12,7 +12,7 @@ pub use self::runs::Runs;
 pub use self::sort::Sorter;
 use crate::assemble::plan::{Buffer, Plan, Source, index_width};
 use crate::columns::{Block, Kind};
-use crate::disk::{Appender, DiskFile};
+use crate::disk::{Appender, DiskFile, LARGE_WRITE};
 use crate::sink::Shared;
 use crate::spill::Spill;
 use crate::summary::{Context, Node};
@@ -256,7 +256,7 @@ impl<'a> TablePlan<'a> {
         shared: &Shared,
     ) -> Result<u64> {
         const ROWS_PER_REPORT: u64 = 1 << 14;
-        let mut order = Appender::new(file, self.order.offset, 256 << 10);
+        let mut order = Appender::new(file, self.order.offset, LARGE_WRITE);
         let (mut previous, mut previous_row, mut distinct, mut written) = (Vec::new(), 0, 0, 0u64);
         runs.merge(memory, &shared.progress, |key, row| {
             // A sort key is never empty, so the first differs from `previous`.

@@ -48,6 +48,9 @@ impl Texts {
             [] => texts.text.len() as u64,
             _ => uses.iter().enumerate().map(|(at, it)| it * texts.entry(at).len() as u64).sum(),
         };
+        if let Distinct::Few(strings) = &self.distinct {
+            strings.prefetch(texts.ends.0.len());
+        }
         for at in (0..texts.ends.0.len()).filter(|&at| uses.get(at) != Some(&0)) {
             if matches!(self.distinct, Distinct::Many) {
                 break;

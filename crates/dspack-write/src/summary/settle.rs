@@ -64,10 +64,9 @@ fn count(
     progress: &Progress,
 ) -> Result<Summary> {
     let mut workers = vec![(template.clone(), Vec::new()); threads];
-    let observe = |(summary, tape): &mut (Summary, Vec<u8>), ticket, chunk| {
+    let observe = |(summary, buffer): &mut (Summary, Vec<u8>), ticket, chunk| {
         if !summary.has_overflowed() {
-            spill.read(chunk, tape)?;
-            for_each_row(tape, |row| {
+            for_each_row(spill.read(chunk, buffer)?, |row| {
                 summary.observe(row, ticket, true);
                 Ok(())
             })?;
@@ -82,10 +81,9 @@ fn count(
 
 /// Counts rows from the first until the summary overflows. Gives it, and how many rows that took.
 fn count_until_full(mut summary: Summary, spill: &Spill) -> Result<(Summary, u64)> {
-    let (mut tape, mut rows) = (Vec::new(), 0);
+    let (mut buffer, mut rows) = (Vec::new(), 0);
     for chunk in spill.chunks() {
-        spill.read(chunk?, &mut tape)?;
-        for_each_row(&tape, |row| {
+        for_each_row(spill.read(chunk?, &mut buffer)?, |row| {
             rows += u64::from(!summary.has_overflowed());
             summary.observe(row, 0, true);
             Ok(())

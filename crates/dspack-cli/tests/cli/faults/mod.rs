@@ -146,6 +146,17 @@ fn a_conversion_with_checkpoints() {
     );
 }
 
+/// Syncing the spill would write every column to the disk twice.
+#[test]
+fn only_the_first_checkpoint_of_a_later_part_syncs_the_spill() {
+    let case = Case::new(&[], "convert new -o out/a.dspack --part-size 90K --memory 128K");
+    case.reset();
+    let run = Watch { calls: "sync-file", ..case.watch() }.run(case.command, None);
+    let syncs = |name: &str| run.calls.iter().filter(|call| call.path.ends_with(name)).count();
+    assert!(syncs("/journal") > 2);
+    assert_eq!([syncs("/rows-0"), syncs("/rows-1")], [0, 1]);
+}
+
 #[test]
 fn parts_with_checkpoints() {
     withstands_faults(&[], "convert new -o out/a.dspack --part-size 90K --resume --memory 128K");

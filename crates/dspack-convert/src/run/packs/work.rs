@@ -31,7 +31,8 @@ pub(super) fn reopen(work: &mut Work, name: &str, len: u64) -> Result<(File, Pat
 /// Takes the work folder. With `--resume` that is an earlier run's, if its checkpoint still holds.
 pub(crate) fn open_work(context: &Context, recipe: &Entries, files: &SourceFiles) -> Result<Work> {
     let (options, output) = (&context.options, output(context));
-    let mut work = Work::open(output.path(), options.overwrite, options.resume)?;
+    let open = || Work::open(output.path(), options.overwrite, options.resume, &options.progress);
+    let mut work = open()?;
     let Some(note) = work.note().map(note::decode) else { return Ok(work) };
     let terms = note::run_fingerprint(context, recipe, files);
     note::check_run_fingerprint(&io::read_to_string(work.file("terms")?.0)?, &terms)?;
@@ -48,5 +49,5 @@ pub(crate) fn open_work(context: &Context, recipe: &Entries, files: &SourceFiles
         "started again from the first row: {touched} may have been rewritten since the checkpoint"
     ));
     work.discard();
-    Ok(Work::open(output.path(), options.overwrite, options.resume)?)
+    Ok(open()?)
 }
