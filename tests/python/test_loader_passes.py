@@ -102,17 +102,19 @@ def test_a_look_starts_over_and_a_pass_taken_to_its_last_batch_does_not(pack):
     assert [batch.epoch for batch in loader] == [1, 1]
 
 
-def test_only_the_newest_pass_moves_the_state(pack):
+def test_only_the_pass_that_began_last_moves_the_state(pack):
     loader = Loader(pack, 10)
     older, newer = iter(loader), iter(loader)
+    next(older)
     next(newer)
-    assert len(list(older)) == 10
+    assert len(list(older)) == 9
     assert (loader.epoch, loader.remaining()) == (0, 9)
 
 
+@pytest.mark.parametrize("steps", [None, 10])
 @pytest.mark.parametrize("turns", [(0, 1), (1, 0)])
 @pytest.mark.parametrize("kind", ["loader", "sampler"])
-def test_iterators_that_are_made_first_and_read_in_turn_are_two_epochs(pack, kind, turns):
+def test_iterators_that_are_made_first_and_read_in_turn_are_two_epochs(pack, kind, turns, steps):
     def make():
         if kind == "loader":
             return Loader(pack, 10, shuffle=True, transform=lambda batch: list(batch.indices))
@@ -123,7 +125,12 @@ def test_iterators_that_are_made_first_and_read_in_turn_are_two_epochs(pack, kin
     assert epochs[0] != epochs[1] != epochs[2]
     early = make()
     iterators = iter(early), iter(early)
-    assert [*(list(iterators[turn]) for turn in turns), list(early)] == epochs
+    read = [list(itertools.islice(iterators[turn], steps)) for turn in turns]
+    assert [*read, list(early)] == epochs
+    kept = make()
+    first, look = iter(kept), iter(kept)
+    next(look)
+    assert [list(first), list(kept)] == epochs[:2]
 
 
 def test_two_passes_side_by_side_are_refused_and_a_look_that_is_kept_is_not(pack):

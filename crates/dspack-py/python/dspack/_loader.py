@@ -133,7 +133,6 @@ class Loader:
                 self._pin_memory = False
         self._loader = self._plan(options)
         self._stopwatch: Stopwatch | None = None
-        self._passes = 0
 
     def _plan(self, options: dict[str, Any]) -> _native.Loader | RowPlan:
         """Python runs on the threads only where it has to."""
@@ -183,28 +182,22 @@ class Loader:
     def __iter__(self) -> Generator[Any, None, None]:
         """Starts the next epoch, or the same one again if only its first batch was looked at."""
         self._epochs.end_pass()
-        self._passes += 1
-        batches = self._batches(self._passes)
+        batches = self._batches()
         _shutdown.watch(batches)
         return batches
 
-    def _batches(self, number: int) -> Generator[Any, None, None]:
+    def _batches(self) -> Generator[Any, None, None]:
         """It begins with the first batch, since Lightning says the epoch after `iter()`."""
         epochs, callers = self._epochs, Callers()
         # Other passes may have begun since `iter()`.
-        other = epochs.latest
-        is_newest = not (isinstance(other, _Progress) and other.is_open and other.number > number)
-        if is_newest:
-            epochs.end_pass()
+        epochs.end_pass()
         is_checked = epochs.begin_pass(callers)
         epoch = epochs.start.epoch
         has_warned = is_over = False
         # What Accelerate is about to throw away need not be read.
         unread = callers.skipped if callers.is_direct else 0
         del callers  # It holds frames.
-        progress = _Progress(number, epochs.order, epochs.after(unread))
-        if is_newest:
-            epochs.latest = progress
+        epochs.latest = progress = _Progress(epochs.order, epochs.after(unread))
         twins = epochs.twins_with(progress)
         take, close, watch = self._start(progress)
         self._stopwatch = watch
@@ -297,7 +290,7 @@ class Loader:
         self._sampler.load_state_dict(state)
 
     def __getstate__(self) -> dict[str, Any]:
-        rebuilt = ("_epochs", "_loader", "_wrap", "_passes", "_stopwatch")
+        rebuilt = ("_epochs", "_loader", "_wrap", "_stopwatch")
         return {name: value for name, value in vars(self).items() if name not in rebuilt}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -323,8 +316,6 @@ class Loader:
 class _Progress:
     """How far a pass has come."""
 
-    #: Counts the calls of `iter()`.
-    number: int
     order: _native.Order
     state: _native.State
     given: int = 0
