@@ -149,7 +149,7 @@ impl Appender {
         Ok(())
     }
 
-    /// What lies beyond the last aligned write in so many bytes.
+    /// What is left of `len` bytes after whole aligned writes. A small appender does not align.
     fn excess(&self, len: u64) -> usize {
         if self.capacity == LARGE_WRITE { len as usize % LARGE_WRITE } else { 0 }
     }

@@ -147,7 +147,7 @@ impl Draft {
         None
     }
 
-    /// Writes out what is held back, and gives the files that it went to, but for that of the rows.
+    /// Writes out what is held back, and gives the files that it went to, except the spill.
     pub(crate) fn flush(&mut self) -> Result<Vec<DiskFile>> {
         self.heap.flush()?;
         self.spill.flush()?;

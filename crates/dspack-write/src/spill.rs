@@ -34,15 +34,19 @@ impl Chunk {
         self.len as usize
     }
 
-    /// The checksum makes sure that a bad disk cannot change a value unnoticed, and that the code
+    /// `None` if it fails its checksum. So a bad disk cannot change a value unnoticed, and the code
     /// which walks the rows meets only what the writer made.
-    pub(crate) fn read<'b>(&self, spill: &DiskFile, buffer: &'b mut Vec<u8>) -> Result<&'b [u8]> {
+    pub(crate) fn read<'b>(
+        &self,
+        spill: &DiskFile,
+        buffer: &'b mut Vec<u8>,
+    ) -> Result<Option<&'b [u8]>> {
         if buffer.len() < self.bytes() {
             buffer.resize(self.bytes(), 0);
         }
         let tape = &mut buffer[..self.bytes()];
         spill.read_at(self.offset, tape)?;
-        if crc32fast::hash(tape) == self.crc { Ok(tape) } else { Err(spill.changed()) }
+        Ok((crc32fast::hash(tape) == self.crc).then_some(tape))
     }
 }
 
@@ -109,6 +113,12 @@ impl Spill {
         self.origins.as_mut().map_or(Ok(()), Appender::flush)
     }
 
+    /// Flushes, and gives back the space that was preallocated for further rows.
+    pub(crate) fn finish(&mut self) -> Result<()> {
+        self.flush()?;
+        self.file().set_len(self.len())
+    }
+
     pub(crate) fn len(&self) -> u64 {
         self.appender.position()
     }
@@ -122,7 +132,7 @@ impl Spill {
         if buffer.len() > KEPT_CHUNKS * chunk.bytes().max(self.chunk_size as usize) {
             *buffer = Vec::new();
         }
-        chunk.read(self.file(), buffer)
+        chunk.read(self.file(), buffer)?.ok_or_else(|| self.file().changed())
     }
 
     pub(crate) fn place(&self, row: u64) -> Result<Place> {

@@ -65,7 +65,7 @@ impl<'a> Assembler<'a> {
         let Draft { mut heap, mut spill, setup, compressed, .. } = *draft;
         heap.finish()?;
         heap.writeback.is_paused = compressed.is_some();
-        spill.flush()?;
+        spill.finish()?;
         shared.progress.begin(Phase::Columns, spill.len());
         let tally = if shared.counts_later { Tally::of_spill(&spill, shared)? } else { tally };
         let file = heap.file().clone();

@@ -59,7 +59,7 @@ impl Journal {
             number,
             begins_part: false,
             blocks: 0,
-            chunks: 0,
+            chunks: chunks.len().saturating_sub(1),
             size,
             files,
             syncer: None,
@@ -136,20 +136,19 @@ fn recover(work: &WorkFolder, progress: &Progress) -> Result<Replay> {
     }
     let mut found = replay(&path, u64::MAX).map_err(failed)?;
     let spill = work.open(&format!("{ROWS}-{}", found.checkpoint.draft.number))?;
-    let mut tape = Vec::new();
+    let spill_len = spill.len()?;
+    let mut buffer = Vec::new();
     for (start, chunk) in std::mem::take(&mut found.unsynced) {
         progress.check()?;
-        if chunk.read(&spill, &mut tape).is_err() {
+        if chunk.offset + chunk.len > spill_len || chunk.read(&spill, &mut buffer)?.is_none() {
             found = replay(&path, start).map_err(failed)?;
             break;
         }
     }
     // The dropped records must not come back once the files have been cut and written again.
     let journal = DiskFile::open(&path, work.shown())?;
-    if journal.len()? != found.len {
-        journal.cut(found.len)?;
-        journal.sync()?;
-    }
+    journal.cut(found.len)?;
+    journal.sync()?;
     Ok(found)
 }
 
