@@ -113,6 +113,24 @@ def test_bad_metadata_is_named(here):
     assert len(convert(f"set --from videofolder {hints[0]}", says=["skipped"])) == 2
 
 
+@pytest.mark.parametrize(
+    ("format", "extension", "make"), [("imagefolder", "jpg", photo), ("audiofolder", "flac", sound)]
+)
+def test_a_held_out_folder_cannot_number_its_classes_otherwise(here, format, extension, make):
+    splits = {"train": "ant bee cat", "val": "ant cat", "test": "ant bee", "dev": "dog eel"}
+    folders = [f"{split}/{name}" for split, names in splits.items() for name in names.split()]
+    put(here, {f"set/{it}/1.{extension}": make(n) for n, it in enumerate(folders)})
+
+    def labels(arguments):
+        return [row["label"] for row in convert(f"{arguments} --from {format}")]
+
+    cause = "the class `cat` would have the label 1, but has 2 in `set/train`"
+    split, _ = refuse(f"set/val/ --from {format}", cause)
+    assert labels(f"set {split}") == labels("set/val --classes ant,bee,cat") == [0, 2]
+    assert labels("set/train") == [0, 1, 2]
+    assert labels("set/test") == labels("set/dev") == [0, 1]
+
+
 def test_a_table_that_is_only_named_like_metadata_leaves_the_classes(here):
     put(here / "set", {"a/1.jpg": photo(1), "b/1.jpg": photo(2), "metadata.csv": "id,y\n1,0\n"})
     assert classes_of(convert("set --from imagefolder", says=["no `file_name`"])) == ["a", "b"]

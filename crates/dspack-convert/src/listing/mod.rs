@@ -2,9 +2,11 @@
 
 mod files;
 mod labelled;
+mod sibling_split;
 
 pub(crate) use self::files::{File, Files, Step, folder_of_tar};
 pub(crate) use self::labelled::{add_classes, given_classes};
+pub(crate) use self::sibling_split::check_against_training;
 use dspack_common::Result;
 
 use self::files::{GUESSED_SIZE, Lister, Nested};

@@ -11,7 +11,9 @@ use globset::GlobSet;
 use crate::format::{Fit, Format, Sample};
 use crate::io::kinds::{Kind, is_hidden, is_metadata, is_paperwork};
 use crate::io::{Context, Input, Rule, Split, SplitFinder, split_in};
-use crate::listing::{Container, File, Listing, add_classes, first_names, given_classes};
+use crate::listing::{
+    Container, File, Listing, add_classes, check_against_training, first_names, given_classes,
+};
 use crate::run::{Contents, Run, ShardStrategy, Source, key_of_last};
 
 pub(super) const OPTIONS: &[&str] =
@@ -167,6 +169,7 @@ impl MediaFolder {
                 .warn("the rows have no `label`, since the files lie at different depths".into());
         } else if found.len() > 1 && !are_splits {
             self.classes = found.into_keys().collect();
+            check_against_training(context, &self.classes, |name| !is_hidden(&format!("{name}/")))?;
         }
         self.labels = self.classes.iter().cloned().zip(0..).collect();
         Ok(())

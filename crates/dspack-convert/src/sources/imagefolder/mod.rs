@@ -13,7 +13,9 @@ use crate::archive::walk::Order;
 use crate::format::{Fit, Format, Sample};
 use crate::io::kinds::Kind;
 use crate::io::{Context, Input, Rule, Split, split_in};
-use crate::listing::{Listing, add_classes, first_names, folder_of_tar, given_classes};
+use crate::listing::{
+    Listing, add_classes, check_against_training, first_names, folder_of_tar, given_classes,
+};
 use crate::options::flag;
 use crate::run::{Run, ShardStrategy, Source, key_of_last};
 
@@ -93,7 +95,9 @@ fn open(context: &Context) -> Result<Box<dyn Source>> {
         [] if are_splits(&classes) => return media_folder::open(context, Kind::Image),
         [] => {
             warn_of_empty_classes(context, &classes);
-            classes.into_keys().collect()
+            let classes: Vec<_> = classes.into_keys().collect();
+            check_against_training(context, &classes, |name| name != "__MACOSX")?;
+            classes
         }
         given => given_classes(given, &classes)?,
     };
