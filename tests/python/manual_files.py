@@ -1,6 +1,7 @@
 """The files that the manual's examples speak of, each a few rows long."""
 
 import gzip
+import io
 import json
 import pickle
 import shutil
@@ -102,6 +103,9 @@ def _archives(folder):
     for number in range(4):
         with tarfile.open(folder / f"shard-{number:06}.tar", "w") as archive:
             archive.add(folder / "photos/a.jpg", f"{number}.jpg")
+            label = tarfile.TarInfo(f"{number}.cls")
+            label.size = 1
+            archive.addfile(label, io.BytesIO(b"%d" % number))
 
 
 def _downloads(folder):
