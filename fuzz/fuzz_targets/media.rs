@@ -58,12 +58,16 @@ fn audio(case: &Case, file: &[u8], is_unseekable: bool, seed: u64) {
     let (segment, mut decoder) = (Segment::from_attributes(part), AudioDecoder::default());
     let mut decode = |source: &dyn Source| {
         let mut samples = Vec::new();
-        let audio = decoder.decode(source, segment, &options, seed, &mut samples).ok();
-        assert_eq!(samples.len(), audio.map_or(0, |it| it.frames * it.channels as usize));
-        (audio, samples.into_iter().map(f32::to_bits).collect::<Vec<_>>())
+        let audio = decoder.decode(source, segment, &options, seed, &mut samples);
+        assert_eq!(samples.len(), audio.as_ref().map_or(0, |it| it.frames * it.channels as usize));
+        audio.map(|audio| (audio, samples.into_iter().map(f32::to_bits).collect::<Vec<_>>()))
     };
-    // Neither the kind of source nor what the decoder has kept may change the result.
-    assert!(decode(&file) == decode(&Ranged(file)));
+    let (whole, ranged) = (decode(&file), decode(&Ranged(file)));
+    // Ranged reads pass over pages that they do not need, damaged or not.
+    if !whole.as_ref().is_err_and(|error| error.to_string().contains("a page fails its checksum")) {
+        // Neither the kind of source nor what the decoder has kept may change the result.
+        assert!(whole.ok() == ranged.ok());
+    }
 }
 
 fn image(case: &Case, file: &[u8], seed: u64) {

@@ -132,6 +132,22 @@ def test_a_crop_of_an_ogg_with_no_readable_packet_is_an_error():
         decode_audio(data[:body] + b"\xff" + data[body:], random_crop=0.02)
 
 
+def test_a_position_with_no_packet_behind_it_gives_no_empty_segment(tmp_path):
+    data = (ODD.parent / "audio/edge_flac_in.ogg").read_bytes()
+    start = data.rindex(b"OggS")
+    empty_page = data[start : start + 22] + bytes(5)
+    crc = 0
+    for byte in empty_page:
+        crc ^= byte << 24
+        for _ in range(8):
+            crc = crc << 1 ^ (0x104C11DB7 if crc >> 31 else 0)
+    data = data[: start + 22] + struct.pack("<IB", crc, 0)
+    pack = dspack.write(tmp_path / "empty.dspack", [{"audio": data}])
+    for source, row in (data, None), (pack, 0):
+        with pytest.raises(dspack.Error, match="the audio has only 0"):
+            decode_audio(source, row=row, start=1000, frames=300)
+
+
 @pytest.mark.parametrize("format", ["WAV", "OGG"])
 def test_a_crop_of_no_samples_is_empty(format):
     soundfile.write(file := io.BytesIO(), np.zeros(0), 16_000, format=format)

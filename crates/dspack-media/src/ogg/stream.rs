@@ -155,7 +155,11 @@ impl Stream {
         self.sequence = page.sequence;
         if let (Some(granule), Some(duration)) = (page.granule, self.duration) {
             self.reach(granule, duration);
-        } else if self.has_headers() {
+            return;
+        }
+        // No packet of audio stands behind this position.
+        self.is_unseekable |= page.granule.is_some_and(|granule| granule > 0);
+        if self.has_headers() {
             self.end.get_or_insert(0);
         }
     }
