@@ -144,7 +144,7 @@ def test_a_position_with_no_packet_behind_it_gives_no_empty_segment(tmp_path):
     data = data[: start + 22] + struct.pack("<IB", crc, 0)
     pack = dspack.write(tmp_path / "empty.dspack", [{"audio": data}])
     for source, row in (data, None), (pack, 0):
-        with pytest.raises(dspack.Error, match="the audio has only 0"):
+        with pytest.raises(ValueError, match="the audio has only 0"):
             decode_audio(source, row=row, start=1000, frames=300)
 
 
