@@ -142,9 +142,10 @@ def test_a_position_with_no_packet_behind_it_gives_no_empty_segment(tmp_path):
         for _ in range(8):
             crc = crc << 1 ^ (0x104C11DB7 if crc >> 31 else 0)
     data = data[: start + 22] + struct.pack("<IB", crc, 0)
-    pack = dspack.write(tmp_path / "empty.dspack", [{"audio": data}])
+    pack = dspack.write(tmp_path / "empty.dspack", [data])
+    assert pack.attributes(0)["unseekable"] == 1
     for source, row in (data, None), (pack, 0):
-        with pytest.raises(ValueError, match="the audio has only 0"):
+        with pytest.raises(ValueError, match="has only 0"):
             decode_audio(source, row=row, start=1000, frames=300)
 
 
