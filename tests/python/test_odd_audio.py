@@ -146,7 +146,7 @@ def test_a_position_with_no_packet_behind_it_gives_no_empty_segment(tmp_path):
     assert pack.attributes(0)["unseekable"] == 1
     for source, row in (data, None), (pack, 0):
         with pytest.raises(ValueError, match="has only 0"):
-            decode_audio(source, row=row, start=1000, frames=300)
+            decode_audio(source, row=row, field="", start=1000, frames=300)
 
 
 @pytest.mark.parametrize("format", ["WAV", "OGG"])
