@@ -32,6 +32,9 @@ from .reading import KEY_TARGET, ROW_TARGET
 # What counts as holding. It leaves room for caches, and for the log n of a sort or a search.
 HOLDS = 1.5
 ROUNDS = 3
+# A virtual machine can take seconds to provide memory that it has not used lately, and the first
+# rounds of a large output pay for that.
+TENFOLD_ROUNDS = 5
 PLAIN, ORJSON = "dspack, on the plain input", "orjson + msgpack"
 
 WIDE, NARROW, VALUES = 5000, 50, 10_000_000
@@ -129,7 +132,7 @@ class Case:
 
 
 def tenfold(bench: Bench) -> Result:
-    """One round of each conversion. The inputs are not kept: they are large, and quickly made."""
+    """The inputs are not kept: they are large, and quickly made."""
     result, table = Result(), "Ten times the input"
     for workload in (*JSON_LINES.workloads, "triplets"):
         plain, rows = bench.source(workload), bench.rows(workload)
@@ -137,7 +140,7 @@ def tenfold(bench: Bench) -> Result:
         keyed = workload == "triplets"
         apart(variants.tenfold_triplets if keyed else variants.tenfold_lines, odd, plain)
         case = Case(bench, result, f"10 x `{workload}`", odd, plain, "the usual size")
-        case.convert(table, 1)
+        case.convert(table, TENFOLD_ROUNDS)
         if keyed:
             case.read_keys(table, partial(variants.user, rows_per_copy=rows), variants.user, None)
         else:
@@ -158,7 +161,7 @@ def tenfold_tables(bench: Bench) -> Result:
             apart(repeat, odd, plain)
             case = Case(bench, result, f"10 x {form.title(workload)}", odd, plain, "the usual size")
             # Parquet's own size says little, since copies in one row group share a dictionary.
-            case.convert(f"Ten times the {form.name}", 1, copies=10)
+            case.convert(f"Ten times the {form.name}", TENFOLD_ROUNDS, copies=10)
             _check_tenfold(bench.pack(odd), bench.pack(plain))
             case.drop_pack()
             bench.pack(plain).unlink()
