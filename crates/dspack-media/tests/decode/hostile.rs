@@ -20,3 +20,31 @@ fn countless_channels_are_not_resampled_one_by_one() {
     assert_eq!(resample_sphere(60_000, 1, false).unwrap_err().kind(), ErrorKind::Unsupported);
     assert_eq!(resample_sphere(60_000, 1, true).unwrap().frames, 1);
 }
+
+/// Decodes a mono WAV of 32-bit floats at the rate `to`.
+fn resample_floats(samples: &[f32], from: u32, to: u32) -> Result<Vec<f32>, Error> {
+    let size = 4 * samples.len() as u32;
+    let words = |words: &[u32]| words.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>();
+    let format = words(&[16, 0x0001_0003, from, 4 * from, 0x0020_0004]);
+    let (riff, data) = (words(&[36 + size]), words(&[size]));
+    let mut file = [b"RIFF", &riff[..], b"WAVEfmt ", &format, b"data", &data].concat();
+    file.extend(samples.iter().flat_map(|it| it.to_le_bytes()));
+    let (mut options, mut out) = (AudioOptions::default(), Vec::new());
+    options.sample_rate = Some(to);
+    AudioDecoder::default().decode(&file, Segment::default(), &options, 0, &mut out)?;
+    Ok(out)
+}
+
+#[test]
+fn a_sample_that_cannot_be_resampled_is_named() {
+    for (sample, name) in [(f32::NAN, "NaN"), (f32::NEG_INFINITY, "-inf"), (3e38, "3e38")] {
+        let samples = [0.0, sample, sample, 0.5];
+        let error = resample_floats(&samples, 8000, 16_000).unwrap_err().to_string();
+        assert!(error.contains(&format!("a sample of {name} cannot be resampled")), "{error}");
+        assert_eq!(resample_floats(&samples, 8000, 8000).unwrap()[1].to_bits(), sample.to_bits());
+    }
+    // Rates with no common factor have the longest blocks.
+    let loudest = resample_floats(&vec![1e20; 100_000], 48_001, 16_000).unwrap();
+    assert!(loudest.iter().all(|it| it.is_finite()));
+    assert!((loudest[16_000] / 1e20 - 1.0).abs() < 1e-3);
+}

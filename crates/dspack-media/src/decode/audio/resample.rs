@@ -14,6 +14,8 @@ pub(super) const RATES: RangeInclusive<u32> = 1000..=768_000;
 const TAPS: usize = 512;
 /// Each channel is padded to a whole block. This bounds the samples in all those blocks.
 const MAX_PADDED_SAMPLES: usize = 1 << 25;
+/// Up to this size, a block's samples cannot overflow in the FFT, which panics on NaN.
+const MAX_AMPLITUDE: f32 = 1e20;
 
 #[derive(Default)]
 pub(super) struct Resampler {
@@ -40,6 +42,16 @@ fn greatest_common_divisor(a: usize, b: usize) -> usize {
     if b == 0 { a } else { greatest_common_divisor(b, a % b) }
 }
 
+fn check_amplitudes(samples: &[f32]) -> Result<()> {
+    let fits = |sample: &f32| sample.abs() <= MAX_AMPLITUDE;
+    // With no early exit, the usual case is vectorised.
+    if samples.iter().fold(true, |all, sample| all & fits(sample)) {
+        return Ok(());
+    }
+    let sample = samples.iter().find(|sample| !fits(sample)).unwrap_or(&f32::NAN);
+    Err(Error::unsupported(format_args!("audio with a sample of {sample:e} cannot be resampled")))
+}
+
 impl Resampler {
     /// Appends `frames` frames to `out`. Beyond its ends the input counts as silence.
     pub(super) fn run(
@@ -60,6 +72,7 @@ impl Resampler {
                 format_args!("{channels} short channels at {from} Hz cannot be resampled");
             return Err(Error::unsupported(message).with_hint("take one channel, or their mean"));
         }
+        check_amplitudes(input)?;
         let base = out.len();
         reserve(out, frames * channels)?;
         out.resize(base + frames * channels, 0.0);
