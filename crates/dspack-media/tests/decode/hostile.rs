@@ -2,6 +2,8 @@
 
 use dspack_media::decode::{AudioDecoder, AudioOptions, DecodedAudio, Error, ErrorKind, Segment};
 
+use crate::common::wav::{chunk, format_at, riff};
+
 fn resample_sphere(channels: u32, frames: usize, mono: bool) -> Result<DecodedAudio, Error> {
     let header = format!(
         "NIST_1A\n   1024\nchannel_count -i {channels}\nsample_rate -i 44101\n\
@@ -22,13 +24,9 @@ fn countless_channels_are_not_resampled_one_by_one() {
 }
 
 /// Decodes a mono WAV of 32-bit floats at the rate `to`.
-fn resample_floats(samples: &[f32], from: u32, to: u32) -> Result<Vec<f32>, Error> {
-    let size = 4 * samples.len() as u32;
-    let words = |words: &[u32]| words.iter().flat_map(|it| it.to_le_bytes()).collect::<Vec<_>>();
-    let format = words(&[16, 0x0001_0003, from, 4 * from, 0x0020_0004]);
-    let (riff, data) = (words(&[36 + size]), words(&[size]));
-    let mut file = [b"RIFF", &riff[..], b"WAVEfmt ", &format, b"data", &data].concat();
-    file.extend(samples.iter().flat_map(|it| it.to_le_bytes()));
+fn resample_floats(samples: &[f32], from: u16, to: u32) -> Result<Vec<f32>, Error> {
+    let data: Vec<_> = samples.iter().flat_map(|it| it.to_le_bytes()).collect();
+    let file = riff(&[format_at(from, 3, 1, 4, 32, &[]), chunk(b"data", &data)]);
     let (mut options, mut out) = (AudioOptions::default(), Vec::new());
     options.sample_rate = Some(to);
     AudioDecoder::default().decode(&file, Segment::default(), &options, 0, &mut out)?;

@@ -45,11 +45,12 @@ fn greatest_common_divisor(a: usize, b: usize) -> usize {
 fn check_amplitudes(samples: &[f32]) -> Result<()> {
     let fits = |sample: &f32| sample.abs() <= MAX_AMPLITUDE;
     // With no early exit, the usual case is vectorised.
-    if samples.iter().fold(true, |all, sample| all & fits(sample)) {
-        return Ok(());
+    let all_fit = samples.iter().fold(true, |all, sample| all & fits(sample));
+    if !all_fit && let Some(sample) = samples.iter().find(|sample| !fits(sample)) {
+        let message = format_args!("audio with a sample of {sample:e} cannot be resampled");
+        return Err(Error::unsupported(message));
     }
-    let sample = samples.iter().find(|sample| !fits(sample)).unwrap_or(&f32::NAN);
-    Err(Error::unsupported(format_args!("audio with a sample of {sample:e} cannot be resampled")))
+    Ok(())
 }
 
 impl Resampler {
